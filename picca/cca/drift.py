@@ -1,0 +1,24 @@
+"""How far one alignment geometry lies from another."""
+
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+
+from picca.cca.losses import principal_angles
+from picca.cca.subspaces import Canonical
+
+
+class Drift(NamedTuple):
+    d_ang_image: Tensor  # Σ sin² of the principal angles
+    d_ang_text: Tensor
+    d_rho: Tensor  # ‖ρ - ρ_ref‖
+
+
+@torch.no_grad()
+def measure_drift(current: Canonical, reference: Canonical) -> Drift:
+    return Drift(
+        principal_angles(current.image, reference.image),
+        principal_angles(current.text, reference.text),
+        (current.rho - reference.rho).norm(),
+    )

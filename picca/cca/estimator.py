@@ -1,0 +1,127 @@
+"""A stream of batches to canonical directions, through running covariances (12) or each batch's own."""
+
+from functools import cached_property
+from typing import NamedTuple
+
+import torch
+from torch import Tensor, nn
+
+from picca.cca.analysis import whitened_cross_covariance
+from picca.cca.settings import CertificateSettings
+from picca.cca.solvers import Decomposition, exact_svd, power_svd, product_svd
+from picca.cca.statistics import Covariances, Pairs
+from picca.cca.subspaces import Canonical, top_directions
+from picca.cca.whitening import Whitening
+
+
+class Estimate(NamedTuple):
+    clean: Canonical
+    view_text: Tensor | None  # V(m), [M, dt, k]
+    state: dict[str, Tensor]  # the estimator's buffers once this batch is taken in
+
+
+class Estimator(nn.Module):
+    image_covariance: Tensor
+    text_covariance: Tensor
+    cross_covariance: Tensor
+    warm_start: Tensor
+
+    def __init__(self, image_dim: int, text_dim: int, settings: CertificateSettings) -> None:
+        super().__init__()
+        self.settings = settings
+        self.whitening = Whitening(
+            settings.whitening,
+            settings.eigenvalue_floor,
+            settings.newton_schulz_steps,
+            settings.whitening_gradient,
+        )
+        # A literal β = 0 would freeze the covariances, so it stands for the batch's own.
+        self._clean_runs = settings.beta > 0 and settings.covariance == "running"
+        self._views_run = settings.beta > 0 and settings.view_covariance == "running"
+        self._keeps_covariances = self._clean_runs or self._views_run
+        if self._keeps_covariances:
+            self.register_buffer("image_covariance", torch.zeros(image_dim, image_dim))
+            self.register_buffer("text_covariance", torch.zeros(text_dim, text_dim))
+            self.register_buffer("cross_covariance", torch.zeros(image_dim, text_dim))
+        if settings.solver == "power":
+            # Twice k columns: the iteration converges with σ(2k) / σ(k), and not with σ(k + 1) / σ(k).
+            self.register_buffer(
+                "warm_start", torch.zeros(text_dim, min(2 * settings.k, image_dim, text_dim))
+            )
+
+    @torch.no_grad()
+    def start(self, pairs: Pairs, text: Tensor, views: Tensor | None) -> Estimate:
+        """The anchor's estimate, from its own covariances alone."""
+        batch = _Batch(pairs, self.whitening)
+        matrix, svd = batch.decompose(text)
+        state = self._covariance_state(pairs.covariances(text)) if self._keeps_covariances else {}
+        if self.settings.solver == "power":
+            state["warm_start"] = exact_svd(matrix).right[:, : self.warm_start.shape[1]]
+        view_text = None if views is None else self._top(*batch.decompose(views)).text
+        return Estimate(self._top(matrix, svd), view_text, state)
+
+    def forward(self, pairs: Pairs, text: Tensor, views: Tensor | None) -> Estimate:
+        batch, state = _Batch(pairs, self.whitening), {}
+        if self._keeps_covariances:
+            running = self._mixed(pairs.covariances(text))
+            state = self._covariance_state(running)
+
+        matrix = whitened_cross_covariance(running, self.whitening) if self._clean_runs else None
+        if self.settings.solver == "power":
+            matrix = batch.matrix(text) if matrix is None else matrix
+            svd = power_svd(matrix, self.warm_start, self.settings.power_steps)
+            state["warm_start"] = svd.right
+        elif matrix is None:
+            matrix, svd = batch.decompose(text)
+        else:
+            svd = exact_svd(matrix)
+
+        view_text = None if views is None else self._view_directions(batch, views).text
+        return Estimate(self._top(matrix, svd), view_text, state)
+
+    @torch.no_grad()
+    def take_in(self, estimate: Estimate) -> None:
+        for name, value in estimate.state.items():
+            self.get_buffer(name).copy_(value)
+
+    def _view_directions(self, batch: "_Batch", views: Tensor) -> Canonical:
+        """Always exact: views are drawn afresh, so power iteration would have nothing to start from."""
+        if not self._views_run:
+            return self._top(*batch.decompose(views))
+        matrix = whitened_cross_covariance(self._mixed(batch.pairs.covariances(views)), self.whitening)
+        return self._top(matrix, exact_svd(matrix))
+
+    def _mixed(self, batch: Covariances) -> Covariances:
+        beta, previous = (
+            self.settings.beta,
+            (self.image_covariance, self.text_covariance, self.cross_covariance),
+        )
+        return Covariances(*((1 - beta) * old + beta * new for old, new in zip(previous, batch, strict=True)))
+
+    def _top(self, matrix: Tensor, svd: Decomposition) -> Canonical:
+        settings = self.settings
+        uses_columns = settings.form == "bases" and settings.refresh_gradient
+        return top_directions(matrix, svd, settings.k, settings.min_correlation, spans_only=not uses_columns)
+
+    @staticmethod
+    def _covariance_state(covariances: Covariances) -> dict[str, Tensor]:
+        return {f"{side}_covariance": value.detach() for side, value in covariances._asdict().items()}
+
+
+class _Batch:
+    """M from one batch's own statistics. The images are whitened once, for the clean texts and all views."""
+
+    def __init__(self, pairs: Pairs, whitening: Whitening) -> None:
+        self.pairs = pairs
+        self._whitening = whitening
+
+    @cached_property
+    def _white_image(self) -> Tensor:
+        return self.pairs.pool(self._whitening.whiten(self.pairs.image))
+
+    def matrix(self, text: Tensor) -> Tensor:
+        return self._white_image.mT @ self._whitening.whiten(self.pairs.text(text))
+
+    def decompose(self, text: Tensor) -> tuple[Tensor, Decomposition]:
+        white_text = self._whitening.whiten(self.pairs.text(text))
+        return self._white_image.mT @ white_text, product_svd(self._white_image, white_text)

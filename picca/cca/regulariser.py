@@ -1,0 +1,141 @@
+"""The certificate losses as one module, for picca's loop or anyone's."""
+
+from typing import NamedTuple
+
+import torch
+from torch import Tensor, nn
+from torch.nn.functional import normalize
+
+from picca.cca import losses
+from picca.cca.analysis import full_precision
+from picca.cca.certificate import FORMS, Geometry, projector
+from picca.cca.drift import Drift, measure_drift
+from picca.cca.estimator import Estimate, Estimator
+from picca.cca.settings import CertificateSettings
+from picca.cca.sketches import SKETCHES, gaussian_sketch
+from picca.cca.statistics import Pairs
+from picca.cca.subspaces import Canonical
+from picca.errors import PiccaError
+from picca.seeds import torch_generator
+
+
+class _Step(NamedTuple):
+    estimate: Estimate
+    sketched: Canonical
+    refreshed: Geometry
+
+
+class CertificateLoss(nn.Module):
+    """Call `anchor` once with the pretrained model's embeddings. Then, in each step, call the module,
+    add up the losses that it returns, and call `refresh` after the optimiser.
+
+    Both take `image` [B, dv], `text` [B, dt] and optionally the perturbed texts `views` [M, B, dt], and
+    normalise them. Where images share texts, pass each text once, and in `text_index` [B] which is whose.
+    It computes in the type of its buffers: float32, or float64 after `.double()`.
+    """
+
+    image_sketch: Tensor
+    text_sketch: Tensor
+    anchored: Tensor
+
+    def __init__(self, image_dim: int, text_dim: int, settings: CertificateSettings | None = None) -> None:
+        super().__init__()
+        self.settings = settings = settings or CertificateSettings()
+        if settings.h > (dim := min(image_dim, text_dim)):
+            raise PiccaError(
+                f"The sketch size h={settings.h} is larger than the embeddings, which have {dim} dimensions. "
+                f"Set h to {dim} or less."
+            )
+        for side, side_dim in (("image", image_dim), ("text", text_dim)):
+            generator = torch_generator(settings.sketch_seed, "sketch", side)
+            sketch = SKETCHES[settings.sketch](side_dim, settings.h, generator)
+            self.register_buffer(f"{side}_sketch", sketch.float())
+        self.register_buffer("anchored", torch.tensor(False))
+        self.estimator = Estimator(image_dim, text_dim, settings)
+        self.certificate = FORMS[settings.form](settings)
+        self._step: _Step | None = None
+
+    @torch.no_grad()
+    def anchor(
+        self, image: Tensor, text: Tensor, views: Tensor | None = None, text_index: Tensor | None = None
+    ) -> None:
+        with full_precision(image, text):
+            estimate = self.estimator.start(*self._inputs(image, text, views, text_index))
+            if self.settings.init == "random":
+                estimate = estimate._replace(clean=self._random_directions(estimate.clean), view_text=None)
+            self.estimator.take_in(estimate)
+            self.certificate.store(self.certificate.initial(self._sketch_views(estimate)))
+        self.anchored.fill_(True)
+
+    def forward(
+        self, image: Tensor, text: Tensor, views: Tensor | None = None, text_index: Tensor | None = None
+    ) -> dict[str, Tensor]:
+        """The terms of (7), each times its λ."""
+        if not self.anchored:
+            raise RuntimeError("Call anchor() with the pretrained model's embeddings first.")
+        settings, certificate = self.settings, self.certificate
+        with full_precision(image, text):
+            estimate = self.estimator(*self._inputs(image, text, views, text_index))
+            with_views = self._sketch_views(estimate)
+            sketched = with_views._replace(text=self.text_sketch.mT @ estimate.clean.text)
+            with torch.set_grad_enabled(settings.refresh_gradient and torch.is_grad_enabled()):
+                refreshed = certificate.refreshed(with_views)
+            self._step = _Step(estimate, sketched, refreshed)
+
+            target = certificate.as_projectors(refreshed if settings.refresh_gradient else certificate.stored)
+            rho = sketched.rho
+            paired = losses.hungarian_pairing(rho, target.rho) if settings.pairing == "hungarian" else rho
+            terms = {
+                "spectral": settings.lambda_spectral * losses.spectral(paired, target.rho, settings.xi),
+                "subspace": settings.lambda_subspace * self._subspace(sketched, target),
+            }
+            if settings.omega:
+                terms["moments"] = settings.lambda_spectral * losses.moments(rho, target.rho, settings.omega)
+            if views is not None:
+                invariance = losses.invariance(projector(with_views.text), target.text, settings.eta)
+                terms["invariance"] = settings.lambda_invariance * invariance
+            return terms
+
+    def drift(self) -> Drift:
+        """The last batch against the certificate, in the sketch space. Call it before `refresh`."""
+        return measure_drift(self._last_step().sketched, self.certificate.directions())
+
+    def refresh(self) -> None:
+        """Move the running covariances (12) and the certificate (13) toward the last batch."""
+        step, self._step = self._last_step(), None
+        self.estimator.take_in(step.estimate)
+        self.certificate.store(step.refreshed)
+
+    def _last_step(self) -> _Step:
+        if self._step is None:
+            raise RuntimeError("No batch has been seen since the last refresh().")
+        return self._step
+
+    def _inputs(
+        self, image: Tensor, text: Tensor, views: Tensor | None, text_index: Tensor | None
+    ) -> tuple[Pairs, Tensor, Tensor | None]:
+        def unit(rows: Tensor) -> Tensor:
+            return normalize(rows.to(self.image_sketch.dtype), dim=-1)
+
+        pairs = Pairs(unit(image), text_index, self.settings.ridge)
+        return pairs, unit(text), None if views is None else unit(views)
+
+    def _sketch_views(self, estimate: Estimate) -> Canonical:
+        """Without perturbations, the clean texts are the one view."""
+        rho, image, text = estimate.clean
+        views = text[None] if estimate.view_text is None else estimate.view_text
+        return Canonical(rho, self.image_sketch.mT @ image, self.text_sketch.mT @ views)
+
+    def _subspace(self, sketched: Canonical, target: Geometry) -> Tensor:
+        if self.settings.subspace_loss == "angles":
+            _, image, text = self.certificate.directions()
+            return losses.principal_angles(sketched.image, image) + losses.principal_angles(
+                sketched.text, text
+            )
+        image_side = losses.projector_distance(projector(sketched.image), target.image)
+        return image_side + losses.projector_distance(projector(sketched.text), target.text)
+
+    def _random_directions(self, like: Canonical) -> Canonical:
+        generator = torch_generator(self.settings.sketch_seed, "random certificate")
+        sides = (gaussian_sketch(len(side), self.settings.k, generator).to(side) for side in like[1:])
+        return Canonical(like.rho, *sides)

@@ -1,0 +1,44 @@
+"""Singular value decompositions without gradient. `subspaces.top_directions` supplies that."""
+
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+
+
+class Decomposition(NamedTuple):
+    """matrix ≈ left diag(values) rightᵀ, values descending. Leading dimensions are views."""
+
+    left: Tensor  # [..., m, r]
+    values: Tensor  # [..., r]
+    right: Tensor  # [..., n, r]
+    remainder_steps: int = 0  # above 0 if directions were left out: the backward pass iterates over them
+
+
+@torch.no_grad()
+def exact_svd(matrix: Tensor) -> Decomposition:
+    # cuSOLVER's default Jacobi driver is less accurate than the threshold for absent directions needs.
+    driver = "gesvd" if matrix.is_cuda else None
+    left, values, right_transposed = torch.linalg.svd(matrix, full_matrices=False, driver=driver)
+    return Decomposition(left, values, right_transposed.mT)
+
+
+@torch.no_grad()
+def product_svd(a: Tensor, b: Tensor) -> Decomposition:
+    """The exact SVD of aᵀ b. With C rows each, it is that of a C x C core."""
+    if a.shape[-2] >= min(a.shape[-1], b.shape[-1]):
+        return exact_svd(a.mT @ b)
+    (a_basis, a_triangle), (b_basis, b_triangle) = torch.linalg.qr(a.mT), torch.linalg.qr(b.mT)
+    core = exact_svd(a_triangle @ b_triangle.mT)
+    return Decomposition(a_basis @ core.left, core.values, b_basis @ core.right)
+
+
+@torch.no_grad()
+def power_svd(matrix: Tensor, start: Tensor, steps: int) -> Decomposition:
+    """Block power iteration from the right vectors `start`, which must be close: the spectrum is flat."""
+    right = start
+    for _ in range(steps):
+        left = torch.linalg.qr(matrix @ right).Q
+        right = torch.linalg.qr(matrix.mT @ left).Q
+    ritz = exact_svd(matrix @ right)
+    return Decomposition(ritz.left, ritz.values, right @ ritz.right, remainder_steps=steps)

@@ -1,0 +1,71 @@
+"""Symmetric inverse square roots, with gradients that survive repeated eigenvalues."""
+
+from dataclasses import dataclass
+from typing import Any, Literal
+
+import torch
+from torch import Tensor
+
+from picca.cca.statistics import Factor
+
+
+@dataclass(frozen=True)
+class Whitening:
+    method: Literal["eigh", "newton_schulz"] = "eigh"
+    floor: float = 1e-5
+    newton_schulz_steps: int = 20
+    gradient: bool = True
+
+    def inverse_root(self, covariance: Tensor) -> Tensor:
+        if not self.gradient:
+            covariance = covariance.detach()
+        if self.method == "newton_schulz":
+            return newton_schulz(covariance, self.newton_schulz_steps, self.floor)
+        return _InverseRoot.apply(covariance, self.floor)
+
+    def whiten(self, factor: Factor) -> Tensor:
+        """rows Σ^(-1/2), from the smaller matrix, since Z f(ZᵀZ) = f(ZZᵀ) Z."""
+        count, width = factor.rows.shape[-2:]
+        # The two sides have equal values, but holding one's root constant is not holding the other's.
+        if count < width and self.gradient:
+            return self.inverse_root(factor.gram()) @ factor.rows
+        return factor.rows @ self.inverse_root(factor.covariance())
+
+
+class _InverseRoot(torch.autograd.Function):
+    """Autograd through `eigh` divides by eigenvalue gaps, which a ridge leaves at zero.
+
+    The derivative of a matrix function needs only the divided differences (f(a) - f(b)) / (a - b)
+    (Daleckii-Krein), and for f = x^(-1/2) these are -1 / (√a √b (√a + √b)), with no gap in sight.
+    """
+
+    @staticmethod
+    def forward(ctx: Any, matrix: Tensor, floor: float) -> Tensor:
+        values, vectors = torch.linalg.eigh(matrix)
+        floored = values.clamp_min(floor)
+        ctx.save_for_backward(values, floored, vectors)
+        return (vectors * floored.rsqrt().unsqueeze(-2)) @ vectors.mT
+
+    @staticmethod
+    def backward(ctx: Any, grad: Tensor) -> tuple[Tensor, None]:
+        values, floored, vectors = ctx.saved_tensors
+        a, b = floored.sqrt().unsqueeze(-1), floored.sqrt().unsqueeze(-2)
+        gaps, floored_gaps = (x.unsqueeze(-1) - x.unsqueeze(-2) for x in (values, floored))
+        floor_slope = torch.where(gaps == 0, (values == floored).unsqueeze(-1), floored_gaps / gaps)
+        rotated = vectors.mT @ ((grad + grad.mT) / 2) @ vectors
+        return vectors @ (rotated * -floor_slope / (a * b * (a + b))) @ vectors.mT, None
+
+
+def newton_schulz(matrix: Tensor, steps: int, floor: float) -> Tensor:
+    """The coupled iteration Y -> A^(1/2), Z -> A^(-1/2), which converges once ‖A‖ <= 1."""
+    identity = torch.eye(matrix.shape[-1], dtype=matrix.dtype, device=matrix.device)
+    # The iteration never sees the eigenvalues, so a matrix with one below the floor is lifted as a whole.
+    with torch.no_grad():
+        lacks_floor = torch.linalg.cholesky_ex(matrix - floor * identity).info > 0
+    matrix = matrix + floor * identity * lacks_floor[..., None, None]
+    norm = torch.linalg.matrix_norm(matrix, keepdim=True)
+    root, inverse = matrix / norm, identity.expand_as(matrix)
+    for _ in range(steps):
+        correction = 1.5 * identity - 0.5 * inverse @ root
+        root, inverse = root @ correction, correction @ inverse
+    return inverse / norm.sqrt()

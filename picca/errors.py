@@ -1,0 +1,31 @@
+"""Failures that the user can fix. The commands print them without a traceback."""
+
+import difflib
+import signal
+from collections.abc import Iterable
+
+STOP_SIGNALS = (signal.SIGTERM, signal.SIGUSR1, signal.SIGINT)
+
+
+class PiccaError(Exception):
+    """The message names the cause and the fix."""
+
+
+class Stopped(BaseException):
+    """A signal ended the run. Like KeyboardInterrupt it is no Exception, so that it ends a sweep too."""
+
+    def __init__(self, number: int) -> None:
+        super().__init__(number)
+        self.signal = signal.Signals(number)
+
+
+def did_you_mean(word: str, known: Iterable[str]) -> str:
+    """A sentence to append to a message, or nothing if no known word is close."""
+    close = difflib.get_close_matches(word, list(known), n=3, cutoff=0.7)
+    return f" Did you mean {' or '.join(close)}?" if close else ""
+
+
+def first_line(error: BaseException) -> str:
+    """Another library's complaint, short enough to quote in ours."""
+    lines = str(error).strip().splitlines()
+    return lines[0][:300] if lines else type(error).__name__

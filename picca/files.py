@@ -1,0 +1,31 @@
+"""Where files go, and writing them so that each is either whole or absent."""
+
+import json
+import os
+from pathlib import Path
+from typing import Any
+
+from picca.errors import PiccaError
+
+
+def cache_dir() -> Path:
+    """Where picca keeps what it can rebuild."""
+    user_cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache")
+    return Path(os.environ.get("PICCA_CACHE") or user_cache / "picca")
+
+
+def write_atomically(path: Path, content: bytes) -> None:
+    partial = path.with_name(f".{path.name}.partial")
+    try:
+        with partial.open("wb") as file:
+            file.write(content)
+            file.flush()
+            os.fsync(file.fileno())
+        partial.replace(path)
+    except OSError as error:
+        partial.unlink(missing_ok=True)
+        raise PiccaError(f"Cannot write {path}: {error.strerror}.") from error
+
+
+def write_json(path: Path, value: Any) -> None:
+    write_atomically(path, json.dumps(value, indent=2, ensure_ascii=False, allow_nan=False).encode() + b"\n")

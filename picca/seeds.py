@@ -1,0 +1,35 @@
+"""Randomness as a function of position.
+
+Nothing in a run draws from a generator that carries on from earlier work. Every draw is keyed, as in
+(seed, "dropout", task, step), so resuming needs no generator state.
+"""
+
+import hashlib
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+import numpy as np
+import torch
+
+
+def derive_seed(*key: int | str) -> int:
+    digest = hashlib.blake2b(repr([str(part) for part in key]).encode(), digest_size=8).digest()
+    return int.from_bytes(digest) >> 1
+
+
+def numpy_generator(*key: int | str) -> np.random.Generator:
+    return np.random.default_rng(derive_seed(*key))
+
+
+def torch_generator(*key: int | str) -> torch.Generator:
+    return torch.Generator().manual_seed(derive_seed(*key))
+
+
+@contextmanager
+def seeded(*key: int | str, device: torch.device | None = None) -> Iterator[None]:
+    """Seed torch's global generators for code that takes no generator, and put them back afterwards."""
+    gpus = [device.index or 0] if device is not None and device.type == "cuda" else []
+    with torch.random.fork_rng(devices=gpus):
+        for generator in (torch.default_generator, *(torch.cuda.default_generators[gpu] for gpu in gpus)):
+            generator.manual_seed(derive_seed(*key))
+        yield
