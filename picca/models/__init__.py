@@ -1,0 +1,1 @@
+"""open_clip backbones, adapters, and the encoder that wraps both."""

@@ -1,0 +1,141 @@
+"""Choosing what trains: LoRA through peft, each tower's last block, or everything."""
+
+import copy
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Annotated, Any, Literal
+
+import peft
+import torch
+from peft.tuners.lora import LoraLayer
+from pydantic import Field, NonNegativeInt, PositiveFloat, PositiveInt
+from torch import nn
+
+from picca.errors import PiccaError
+from picca.settings import Settings
+
+Target = Literal["q", "k", "v", "out", "mlp_in", "mlp_out", "conv"]
+
+# How open_clip, timm and Hugging Face name a block's Linear layers.
+_LINEAR_TARGETS: dict[str, set[Target]] = {
+    r"q_proj|query|q": {"q"},
+    r"k_proj|key|k": {"k"},
+    r"v_proj|value|v": {"v"},
+    r"qkv": {"q", "k", "v"},
+    r"out_proj|attn\.proj|attention\.output\.dense|o": {"out"},
+    r"c_fc|fc1\w*|intermediate\.dense|wi\w*": {"mlp_in"},
+    r"c_proj|fc2|output\.dense|wo": {"mlp_out"},
+}
+
+
+class AdapterSettings(Settings):
+    name: Literal["lora", "last_block", "full"] = "lora"
+    rank: PositiveInt = 16
+    alpha: PositiveFloat = 16
+    dropout: Annotated[float, Field(ge=0, lt=1)] = 0.05
+    targets: Annotated[tuple[Target, ...], Field(min_length=1)] | None = None  # null: every projection
+    image_blocks: NonNegativeInt | None = None  # how many, from the top; null: all, or 1 for last_block
+    text_blocks: NonNegativeInt | None = None
+    train_logit_scale: bool = False
+
+
+def adapt(model: Any, settings: AdapterSettings) -> None:
+    """Freeze `model`, then add or unfreeze what `settings` asks for."""
+    model.requires_grad_(False)
+    depths = settings.image_blocks, settings.text_blocks
+    if settings.name == "full":
+        if depths != (None, None):
+            raise PiccaError(
+                "adapter=full trains every block. For the top ones only, use adapter=last_block."
+            )
+        model.requires_grad_(True)
+    else:
+        default = 1 if settings.name == "last_block" else None
+        blocks = _top_blocks(model, *(default if depth is None else depth for depth in depths))
+        if settings.name == "lora":
+            _add_lora(model, blocks, settings)
+        else:
+            for block in blocks:
+                model.get_submodule(block).requires_grad_(True)
+    model.logit_scale.requires_grad_(settings.train_logit_scale)
+
+
+def lora_layers(model: nn.Module) -> dict[str, Any]:
+    return {name: module for name, module in model.named_modules() if isinstance(module, LoraLayer)}
+
+
+@contextmanager
+def merged(model: nn.Module) -> Iterator[None]:
+    """Stand a plain layer with W + BA in for each LoRA layer. peft's own merge and unmerge would move W."""
+    layers = lora_layers(model)
+    try:
+        for name, layer in layers.items():
+            base = layer.get_base_layer()
+            plain = copy.copy(base)
+            with torch.no_grad():
+                weight = nn.Parameter(base.weight + layer.get_delta_weight("default"), requires_grad=False)
+            plain._parameters = {**base._parameters, "weight": weight}
+            model.set_submodule(name, plain)
+        yield
+    finally:
+        for name, layer in layers.items():
+            model.set_submodule(name, layer)
+
+
+def _top_blocks(model: nn.Module, image_depth: int | None, text_depth: int | None) -> list[str]:
+    blocks = list(_blocks(model))
+    image = [name for name in blocks if name.startswith("visual.")]
+    text = [name for name in blocks if name.startswith(("text.", "transformer."))]
+    chosen = []
+    for tower, names, depth in (("image", image, image_depth), ("text", text, text_depth)):
+        if depth != 0 and not names:
+            raise PiccaError(f"Found no blocks to adapt in this backbone's {tower} tower. Use adapter=full.")
+        chosen += names[::-1][:depth][::-1]
+    if not chosen:
+        raise PiccaError("adapter.image_blocks and adapter.text_blocks are both 0, so nothing would train.")
+    return chosen
+
+
+def _blocks(module: nn.Module, prefix: str = "") -> Iterator[str]:
+    """A tower's repeated units, from the input up: ResidualAttentionBlock, BertLayer, Bottleneck, ..."""
+    for name, child in module.named_children():
+        in_stack = isinstance(module, nn.ModuleList | nn.Sequential)
+        if in_stack and type(child).__name__.endswith(("Block", "Layer", "Bottleneck")):
+            yield prefix + name
+        else:
+            yield from _blocks(child, f"{prefix}{name}.")
+
+
+def _add_lora(model: nn.Module, blocks: list[str], settings: AdapterSettings) -> None:
+    projections = {
+        name: _targets_of(name, layer)
+        for block in blocks
+        for name, layer in model.get_submodule(block).named_modules(prefix=block)
+        if isinstance(layer, nn.Linear) or (isinstance(layer, nn.Conv2d) and layer.groups == 1)
+    }
+    if settings.targets is not None:
+        wanted, available = set(settings.targets), set().union(*projections.values())
+        projections = {
+            name: targets for name, targets in projections.items() if targets and targets <= wanted
+        }
+        if unmatched := wanted.difference(*projections.values()):
+            raise PiccaError(
+                f"adapter.targets names {', '.join(sorted(unmatched))}, which matches no layer of its own in the "
+                f"adapted blocks. This backbone has: {', '.join(sorted(available))}."
+            )
+    config = peft.LoraConfig(
+        r=settings.rank,
+        lora_alpha=settings.alpha,
+        lora_dropout=settings.dropout,
+        # A pattern, because peft reads a list as suffixes, and "transformer.…" is one of "visual.transformer.…".
+        target_modules="|".join(map(re.escape, projections)),
+    )
+    peft.inject_adapter_in_model(config, model)
+
+
+def _targets_of(name: str, layer: nn.Module) -> set[Target]:
+    for pattern, targets in _LINEAR_TARGETS.items():
+        if re.search(rf"\.({pattern})$", name):
+            return targets
+    return {"conv"} if isinstance(layer, nn.Conv2d) else set()

@@ -1,0 +1,56 @@
+"""open_clip's attention with q, k and v as Linear layers. peft silently skips its raw `in_proj_weight`."""
+
+import torch
+from open_clip.transformer import Attention
+from torch import Tensor, nn
+from torch.nn.functional import scaled_dot_product_attention
+
+from picca.errors import PiccaError
+
+
+class SplitAttention(nn.Module):
+    def __init__(self, fused: Attention) -> None:
+        super().__init__()
+        if fused.scaled_cosine or fused.scale_heads:
+            raise PiccaError("This backbone's attention (scaled cosine, or scaled heads) is not supported.")
+        self.heads = fused.num_heads
+        biases = (None,) * 3 if fused.in_proj_bias is None else fused.in_proj_bias.chunk(3)
+        self.q_proj, self.k_proj, self.v_proj = map(_linear, fused.in_proj_weight.chunk(3), biases)
+        self.ln_q, self.ln_k, self.ln_inner = fused.ln_q, fused.ln_k, fused.ln_inner
+        self.out_proj = fused.out_proj
+
+    def forward(
+        self,
+        x: Tensor,
+        k_x: Tensor | None = None,
+        v_x: Tensor | None = None,
+        attn_mask: Tensor | None = None,
+        causal: bool = False,
+    ) -> Tensor:
+        inputs = (
+            self.q_proj(x),
+            self.k_proj(x if k_x is None else k_x),
+            self.v_proj(x if v_x is None else v_x),
+        )
+        q, k, v = (part.unflatten(-1, (self.heads, -1)).transpose(1, 2) for part in inputs)
+        if attn_mask is not None and attn_mask.ndim == 3:  # [batch x heads, L, L]
+            attn_mask = attn_mask.unflatten(0, (len(x), self.heads))
+        mixed = scaled_dot_product_attention(self.ln_q(q), self.ln_k(k), v, attn_mask, is_causal=causal)
+        return self.out_proj(self.ln_inner(mixed.transpose(1, 2).flatten(2)))
+
+
+def split_attention(model: nn.Module) -> None:
+    """In every transformer block. Attention poolers are not blocks, and stay as they are."""
+    for block in list(model.modules()):
+        attention = getattr(block, "attn", None)
+        if isinstance(attention, Attention) and hasattr(block, "mlp"):
+            block.attn = SplitAttention(attention)
+
+
+def _linear(weight: Tensor, bias: Tensor | None) -> nn.Linear:
+    with torch.device("meta"):
+        layer = nn.Linear(weight.shape[1], weight.shape[0], bias=bias is not None)
+    layer.weight = nn.Parameter(weight.detach().clone())
+    if bias is not None:
+        layer.bias = nn.Parameter(bias.detach().clone())
+    return layer

@@ -1,0 +1,124 @@
+"""A backbone with its adapters: pixels and strings in, unit embeddings out."""
+
+import functools
+from collections.abc import Sequence
+from typing import Any, Self
+
+import torch
+from open_clip.transform import PreprocessCfg
+from torch import Tensor, nn
+from torch.nn.functional import normalize
+
+from picca.errors import PiccaError
+from picca.models.adapters import AdapterSettings, adapt, lora_layers
+from picca.models.attention import split_attention
+from picca.models.backbones import Backbone
+from picca.models.image_towers import image_tower
+from picca.models.text_towers import text_tower
+from picca.seeds import seeded
+
+# Texts are run in buckets of similar length. A further bucket is opened if it saves this many padding tokens.
+BUCKET_SAVING = {"cpu": 128, "cuda": 8192}
+
+
+class DualEncoder(nn.Module):
+    def __init__(self, backbone: Backbone, adapter: AdapterSettings, seed: int = 0) -> None:
+        super().__init__()
+        self.model: Any = backbone.model
+        self.bf16 = False  # the towers' arithmetic; weights and embeddings stay float32
+        split_attention(self.model)
+        with seeded(seed, "adapters"):
+            adapt(self.model, adapter)
+        self.image_tower, self.text_tower = image_tower(self.model), text_tower(self.model)
+        self._tokens = functools.lru_cache(2**15)(lambda text: backbone.tokenizer([text])[0])
+        self.eval()
+        # Two embeddings from before any training, by which a checkpoint recognises its backbone.
+        self.signature = self._try_out()
+        self.dim = self.signature.shape[1]
+
+    @property
+    def device(self) -> torch.device:
+        return self.model.logit_scale.device
+
+    @property
+    def preprocess(self) -> PreprocessCfg:
+        return PreprocessCfg(**self.model.visual.preprocess_cfg)
+
+    @property
+    def logit_scale(self) -> Tensor:
+        scale = self.model.logit_scale.exp()
+        return (
+            scale.clamp(max=100) if self.model.logit_scale.requires_grad else scale
+        )  # as in CLIP's training
+
+    def train(self, mode: bool = True) -> Self:
+        """Only the adapters' dropout follows the mode. The backbone's dropout and BatchNorm never train."""
+        super().train(False)
+        for layer in lora_layers(self.model).values():
+            layer.lora_dropout.train(mode)
+        self.training = mode
+        return self
+
+    def trainable(self) -> dict[str, nn.Parameter]:
+        return {name: value for name, value in self.model.named_parameters() if value.requires_grad}
+
+    def encode_images(self, pixels: Tensor) -> Tensor:
+        """uint8 [N, 3, H, W] -> [N, d]."""
+        return self.encode_frozen(self.freeze_images(pixels))
+
+    def freeze_images(self, pixels: Tensor) -> Tensor:
+        """As much of `encode_images` as training cannot change."""
+        with self._autocast():
+            return self.image_tower.frozen(pixels.to(self.device, non_blocking=True))
+
+    def encode_frozen(self, frozen: Tensor) -> Tensor:
+        with self._autocast():
+            features = self.image_tower.trained(frozen.to(self.device, non_blocking=True))
+        return self._unit(features)
+
+    def encode_texts(self, texts: Sequence[str]) -> Tensor:
+        tokens = torch.stack([self._tokens(text) for text in texts])
+        lengths, order = self.text_tower.lengths(tokens).sort(stable=True)
+        tokens = tokens[order].to(self.device, non_blocking=True)
+        sizes = bucket_sizes(lengths, BUCKET_SAVING[self.device.type])
+        with self._autocast():
+            buckets = zip(tokens.split(sizes), lengths.split(sizes), strict=True)
+            features = torch.cat([self.text_tower(rows[:, : int(ends[-1])]) for rows, ends in buckets])
+        return self._unit(features)[order.argsort().to(self.device, non_blocking=True)]
+
+    def no_embeddings(self) -> Tensor:
+        """[0, d], for a process whose share of a batch is empty."""
+        return self.model.logit_scale.new_zeros(0, self.dim)
+
+    def _autocast(self) -> torch.autocast:
+        return torch.autocast(self.device.type, torch.bfloat16, enabled=self.bf16)
+
+    def _unit(self, features: Tensor) -> Tensor:
+        return normalize(features.to(self.model.logit_scale.dtype), dim=-1)
+
+    def _try_out(self) -> Tensor:
+        """Embed one image and one text, and refuse a tower that reads a layer's weight and so skips its adapter."""
+        layers, called = lora_layers(self.model), set()
+        hooks = [
+            layer.register_forward_hook(lambda layer, *_: called.add(layer)) for layer in layers.values()
+        ]
+        with torch.no_grad():
+            image = self.encode_images(torch.zeros(1, *self.preprocess.input_size, dtype=torch.uint8))
+            text = self.encode_texts(["a photo"])
+        for hook in hooks:
+            hook.remove()
+        if idle := [name for name, layer in layers.items() if layer not in called]:
+            raise PiccaError(
+                f"This backbone never calls {idle[0]}, so an adapter there would not train. "
+                "Leave it out of adapter.targets, or use adapter=last_block or adapter=full."
+            )
+        return torch.cat([image, text])
+
+
+def bucket_sizes(lengths: Tensor, min_saving: int) -> list[int]:
+    """Split ascending lengths where that saves the most padding, for as long as it saves enough."""
+    savings = torch.arange(1, len(lengths) + 1) * (lengths[-1] - lengths)
+    cut = int(savings.argmax()) + 1
+    if savings[cut - 1] < min_saving:
+        return [len(lengths)]
+    return bucket_sizes(lengths[:cut], min_saving) + bucket_sizes(lengths[cut:], min_saving)

@@ -1,0 +1,70 @@
+"""`lite`: a zero-shot model that trains on two CPU cores. It is not CLIP.
+
+A ResNet-18's classifier rows say where each ImageNet class lies among its features. Regressing MiniLM's
+embeddings of the class names onto those rows aligns the two towers without a single image.
+"""
+
+import json
+import logging
+from pathlib import Path
+
+import open_clip
+import safetensors.torch
+import timm
+import torch
+from filelock import FileLock
+from torch import Tensor
+from torch.nn.functional import normalize
+
+from picca.errors import PiccaError, first_line
+from picca.files import cache_dir, write_atomically
+
+log = logging.getLogger(__name__)
+
+TEMPLATES = ("a photo of a {}.", "{}", "a picture of a {}.", "an image showing a {}.")
+RIDGE = 3.0
+
+
+def lite_folder() -> Path:
+    """An open_clip model folder in the cache, built on first use."""
+    folder = cache_dir() / "lite-1"
+    folder.mkdir(parents=True, exist_ok=True)
+    weights = folder / "open_clip_model.safetensors"
+    with FileLock(folder / ".lock"):
+        if not weights.exists():
+            log.info("Building the lite backbone, once (a 140 MB download)")
+            write_atomically(weights, safetensors.torch.save(_build(folder)))
+    return folder
+
+
+@torch.no_grad()
+def _build(folder: Path) -> dict[str, Tensor]:
+    config = open_clip.get_model_config("picca-lite")
+    try:
+        resnet = timm.create_model(config["vision_cfg"]["timm_model_name"], pretrained=True)
+        model = open_clip.CustomTextCLIP(**config).eval()
+        tokenizer = open_clip.get_tokenizer("picca-lite")
+    except Exception as error:  # the hub client's errors share no base class
+        raise PiccaError(
+            f"Cannot download the weights of the lite backbone's two towers: {first_line(error)}\n"
+            "Check the connection to huggingface.co. backbone=debug runs without weights."
+        ) from error
+
+    trunk = {name: value for name, value in resnet.state_dict().items() if not name.startswith("fc.")}
+    model.visual.trunk.load_state_dict(trunk)
+
+    projection, model.text.proj = model.text.proj, torch.nn.Identity()
+    prompts = [template.format(name) for template in TEMPLATES for name in open_clip.IMAGENET_CLASSNAMES]
+    names = torch.cat([model.encode_text(part, normalize=True) for part in tokenizer(prompts, 20).split(250)])
+    rows = normalize(resnet.fc.weight - resnet.fc.weight.mean(0)).repeat(len(TEMPLATES), 1)
+    # open_clip's text projection has no bias to centre the names with. It needs none: the targets are
+    # centred, so the regression itself removes the names' common direction.
+    gram = names.mT @ names + RIDGE * torch.eye(names.shape[1])
+    projection.weight.copy_(torch.linalg.solve(gram, names.mT @ rows).mT)
+    model.text.proj = projection
+
+    preprocess = {key: resnet.pretrained_cfg[key] for key in ("mean", "std")}
+    description = json.dumps({"model_cfg": config, "preprocess_cfg": preprocess}, indent=2)
+    write_atomically(folder / "open_clip_config.json", description.encode())
+    tokenizer.save_pretrained(folder)
+    return model.state_dict()

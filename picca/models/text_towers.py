@@ -1,0 +1,64 @@
+"""Ways to run a text tower. Each gives what open_clip's `encode_text` gives, for less where it can."""
+
+from typing import Any
+
+import open_clip
+import torch
+from open_clip.hf_model import ClsLastHiddenStatePooler, ClsPooler, HFTextEncoder, MeanPooler
+from torch import Tensor, nn
+
+from picca.models import transformer
+
+
+class TextTower:
+    """Runs the full context. SigLIP and CoCa pool in ways that see the padding."""
+
+    def __init__(self, model: Any) -> None:
+        self.model = model
+
+    def lengths(self, tokens: Tensor) -> Tensor:
+        """How many leading tokens of each row can affect its embedding."""
+        return torch.full((len(tokens),), tokens.shape[1])
+
+    def __call__(self, tokens: Tensor) -> Tensor:
+        return self.model.encode_text(tokens)
+
+
+class CausalTower(TextTower):
+    """CLIP's: it reads the end token, which sees nothing after itself."""
+
+    def lengths(self, tokens: Tensor) -> Tensor:
+        # The end token has the highest id. Counting zeros would be wrong: 0 is both padding and "!".
+        return tokens.argmax(1) + 1
+
+    def __call__(self, tokens: Tensor) -> Tensor:
+        model = self.model
+        x = model.token_embedding(tokens) + model.positional_embedding[: tokens.shape[1]]
+        pooled = model.ln_final(
+            transformer.pooled_output(model.transformer, x, tokens.argmax(1), causal=True)
+        )
+        return pooled @ model.text_projection
+
+
+class MaskedTower(TextTower):
+    """A Hugging Face encoder, which masks its padding."""
+
+    def lengths(self, tokens: Tensor) -> Tensor:
+        real = tokens != self.model.text.config.pad_token_id
+        return (real * torch.arange(1, tokens.shape[1] + 1)).amax(1)
+
+
+def text_tower(model: Any) -> TextTower:
+    if type(model) is open_clip.CLIP:
+        causal = model.attn_mask is not None and model.text_pool_type == "argmax"
+        if (
+            causal
+            and isinstance(model.text_projection, nn.Parameter)
+            and transformer.is_plain(model.transformer)
+        ):
+            return CausalTower(model)
+    elif type(model) is open_clip.CustomTextCLIP and isinstance(model.text, HFTextEncoder):
+        pools_real_tokens = isinstance(model.text.pooler, MeanPooler | ClsPooler | ClsLastHiddenStatePooler)
+        if pools_real_tokens and model.text.config.pad_token_id is not None:
+            return MaskedTower(model)
+    return TextTower(model)
