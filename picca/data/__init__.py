@@ -1,0 +1,1 @@
+"""Prepared data sets, their prompts, and batches of both."""

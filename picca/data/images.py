@@ -1,0 +1,67 @@
+"""From an image file's bytes to the pixels that a model takes."""
+
+import io
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+import torch
+from open_clip.transform import PreprocessCfg, image_transform_v2
+from PIL import Image, ImageOps
+from torch import Tensor
+from torchvision import transforms
+
+from picca.errors import PiccaError, first_line
+from picca.seeds import seeded
+
+
+class BadImageError(PiccaError):
+    pass
+
+
+def decode_image(content: bytes, name: str) -> Image.Image:
+    """The picture as a viewer shows it: upright, 8-bit RGB, and on white where it is transparent."""
+    try:
+        image: Image.Image = Image.open(io.BytesIO(content))
+        image.load()  # a truncated file opens, and fails only here
+        ImageOps.exif_transpose(image, in_place=True)
+    except Exception as error:  # Pillow's decoders raise anything from OSError to struct.error
+        cause = "not an image file" if isinstance(error, Image.UnidentifiedImageError) else first_line(error)
+        raise BadImageError(
+            f"Cannot decode the image {name}: {cause}. "
+            "Replace it, or leave such images out with data.skip_bad_images=true."
+        ) from error
+    if image.mode.startswith(("I", "F")):  # convert() would clip these at 255, not rescale them
+        white = 1.0 if image.mode == "F" else 65535
+        image = Image.fromarray((np.asarray(image) / white * 255).round().clip(0, 255).astype(np.uint8))
+    if image.has_transparency_data:
+        image = Image.alpha_composite(Image.new("RGBA", image.size, "white"), image.convert("RGBA"))
+    return image.convert("RGB")
+
+
+@dataclass(frozen=True)
+class Framing:
+    """Resizes and crops to the model's input. Never flips: that would falsify digits and spatial captions."""
+
+    preprocess: PreprocessCfg
+    crop_scale: tuple[float, float] = (0.9, 1.0)
+
+    def centred(self, image: Image.Image) -> Image.Image:
+        return self._test_transform(image)
+
+    def augmented(self, image: Image.Image, *key: int | str) -> Image.Image:
+        bicubic = transforms.InterpolationMode.BICUBIC
+        crop = transforms.RandomResizedCrop(self.preprocess.size, self.crop_scale, interpolation=bicubic)
+        with seeded(*key):
+            return crop(image)
+
+    def stack(self, images: list[Image.Image]) -> Tensor:
+        """uint8 [N, 3, H, W], channels last in memory. The model's device does the conversion to floats."""
+        _, height, width = self.preprocess.input_size
+        pixels = np.array([np.asarray(image) for image in images], np.uint8).reshape(-1, height, width, 3)
+        return torch.from_numpy(pixels).permute(0, 3, 1, 2)
+
+    @cached_property
+    def _test_transform(self) -> transforms.Compose:
+        *geometry, _to_tensor, _normalise = image_transform_v2(self.preprocess, is_train=False).transforms
+        return transforms.Compose(geometry)

@@ -1,0 +1,61 @@
+"""Decoding batches of images ahead of their use, in worker processes."""
+
+import signal
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any, Generic, TypeVar
+
+import torch
+from torch import Tensor
+from torch.utils.data import DataLoader, Dataset
+
+from picca.errors import STOP_SIGNALS, PiccaError
+
+Job = TypeVar("Job")
+
+
+@contextmanager
+def prefetched(
+    load: Callable[[Job], Tensor], jobs: Sequence[Job], workers: int, pin_memory: bool = False
+) -> Iterator[Iterator[Tensor]]:
+    """`map(load, jobs)`, running ahead. With no workers, each job runs when its result is asked for."""
+    loader = DataLoader(
+        _Jobs(load, jobs),
+        batch_size=None,
+        num_workers=min(workers, len(jobs)) if len(jobs) > 1 else 0,
+        pin_memory=pin_memory,
+        worker_init_fn=_leave_signals_to_the_trainer,
+        generator=torch.Generator(),  # or starting the loader would draw from the global one
+    )
+    results: Any = iter(loader)
+    try:
+        yield map(_raise_errors, results)
+    finally:
+        if loader.num_workers:  # they ignore SIGTERM, so Python's own clean-up at exit would wait forever
+            results._shutdown_workers()
+
+
+class _Jobs(Dataset, Generic[Job]):
+    def __init__(self, load: Callable[[Job], Tensor], jobs: Sequence[Job]) -> None:
+        self._load, self._jobs = load, jobs
+
+    def __len__(self) -> int:
+        return len(self._jobs)
+
+    def __getitem__(self, index: int) -> Tensor | PiccaError:
+        try:
+            return self._load(self._jobs[index])
+        except PiccaError as error:
+            return error  # raised here, it would reach the trainer with a traceback pasted into its message
+
+
+def _raise_errors(result: Tensor | PiccaError) -> Tensor:
+    if isinstance(result, PiccaError):
+        raise result
+    return result
+
+
+def _leave_signals_to_the_trainer(_worker: int) -> None:
+    """Terminals and Slurm signal every process of a job, and the trainer needs its workers to finish the step."""
+    for number in STOP_SIGNALS:
+        signal.signal(number, signal.SIG_IGN)

@@ -1,0 +1,83 @@
+"""Rewording a prompt without changing what it describes."""
+
+import random
+import re
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Literal
+
+from picca.data.phrasings import CAPTION_TEMPLATES, CLASS_TEMPLATES, SYNONYMS
+from picca.data.prompts import Prompt
+from picca.data.tables import read_table
+from picca.errors import PiccaError
+from picca.seeds import derive_seed
+from picca.settings import Settings, Share
+
+_ALTERNATIVES = {word: [other for other in group if other != word] for group in SYNONYMS for word in group}
+
+
+class PerturbationSettings(Settings):
+    strength: Share = 0.5  # the chance of each possible change
+    pool: Literal["in_distribution", "out_of_distribution"] = "in_distribution"
+    template_jitter: bool = True
+    synonym_swap: bool = True
+    paraphrases: Path | None = None  # a table with the columns `text` and `paraphrase`
+
+
+class Perturber:
+    def __init__(self, settings: PerturbationSettings, template_share: float = 1.0) -> None:
+        """`template_share` keeps the first part of each pool; at 0, only its first template."""
+        self.settings = settings
+        self._class_templates, self._caption_templates = (
+            pool[: max(1, round(len(pool) * template_share))]
+            for pool in (CLASS_TEMPLATES[settings.pool], CAPTION_TEMPLATES[settings.pool])
+        )
+        self._paraphrases = read_paraphrases(settings.paraphrases) if settings.paraphrases else {}
+
+    def __call__(self, prompts: Sequence[Prompt], *key: int | str) -> list[str]:
+        """One rewording of each prompt, which depends on the prompt and `key` alone."""
+        seed = derive_seed(*key)
+        return [self._reword(prompt, random.Random(f"{seed} {prompt.text}")) for prompt in prompts]
+
+    def has_paraphrase(self, prompt: Prompt) -> bool:
+        return _spelling(prompt.text) in self._paraphrases or _spelling(prompt.subject) in self._paraphrases
+
+    def _reword(self, prompt: Prompt, rng: random.Random) -> str:
+        def happens() -> bool:
+            return rng.random() < self.settings.strength
+
+        def swap(word: re.Match[str]) -> str:
+            alternatives = _ALTERNATIVES.get(word[0].lower())
+            return rng.choice(alternatives) if alternatives and happens() else word[0]
+
+        is_class, (subject, template) = prompt.template is not None, prompt
+        if is_class and (whole := self._paraphrases.get(_spelling(prompt.text))) and happens():
+            return rng.choice(whole)
+        if (paraphrases := self._paraphrases.get(_spelling(subject))) and happens():
+            subject = rng.choice(paraphrases)
+        if self.settings.template_jitter and happens():
+            template = rng.choice(self._class_templates if is_class else self._caption_templates)
+        if self.settings.synonym_swap:
+            # Never in a class name, where "road" and "street" may be two classes.
+            if template is not None and is_class:
+                template = re.sub(r"[\w'-]+", swap, template)
+            else:
+                subject = re.sub(r"[\w'-]+", swap, subject)
+        return Prompt(subject, template).text
+
+
+def read_paraphrases(path: Path) -> dict[str, list[str]]:
+    """Paraphrases by the caption, class name or whole class prompt that they reword."""
+    paraphrases: dict[str, list[str]] = {}
+    for line, row in read_table(path, required=("text", "paraphrase")):
+        text, paraphrase = (str(row[column] or "").strip() for column in ("text", "paraphrase"))
+        if not text or not paraphrase:
+            raise PiccaError(f"Line {line} of {path} needs both a text and a paraphrase.")
+        paraphrases.setdefault(_spelling(text), []).append(paraphrase)
+    if not paraphrases:
+        raise PiccaError(f"{path} has no rows under its header.")
+    return paraphrases
+
+
+def _spelling(text: str) -> str:
+    return " ".join(text.casefold().split())

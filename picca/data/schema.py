@@ -1,0 +1,133 @@
+"""The prepared format: `<root>/<name>/{train,val,test}.parquet`, each of which may be sharded."""
+
+import json
+import re
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any, Literal, NamedTuple
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from picca.errors import PiccaError, first_line
+
+Kind = Literal["classification", "retrieval", "matching"]
+
+SPLITS = ("train", "val", "test")
+COLUMNS: dict[Kind, tuple[str, ...]] = {
+    "classification": ("label",),
+    "retrieval": ("captions",),
+    "matching": ("positive", "negative"),
+}
+OPTIONAL_COLUMNS: dict[Kind, tuple[str, ...]] = {
+    "classification": (),
+    "retrieval": ("year",),
+    "matching": ("concept",),
+}
+
+
+class Schema(NamedTuple):
+    kind: Kind
+    columns: tuple[str, ...]  # besides `image`
+    classes: tuple[str, ...]
+
+
+class Row(NamedTuple):
+    image: bytes
+    name: str  # the image's original file name, if it was kept
+    fields: dict[str, Any]
+
+
+def split_files(folder: Path, split: str) -> list[Path]:
+    stem = "(?:val|validation)" if split == "val" else split
+    pattern = re.compile(rf"{stem}(?:[-_]\d+(?:-of-(\d+))?[-\w]*)?\.parquet")
+    matches = {
+        file: match for file in sorted(folder.glob("*.parquet")) if (match := pattern.fullmatch(file.name))
+    }
+    expected = {int(match[1]) for match in matches.values() if match[1]}
+    if expected and expected != {len(matches)}:
+        raise PiccaError(
+            f"{folder} holds {len(matches)} files of its {split} split, whose names say {max(expected)}. "
+            "Copy or prepare it again."
+        )
+    if len(matches) > 1 and (folder / f"{split}.parquet") in matches:
+        raise PiccaError(
+            f"{folder} holds both {split}.parquet and shards of that split. Remove one of the two."
+        )
+    return list(matches)
+
+
+def read_schema(file: Path) -> Schema:
+    try:
+        arrow = pq.read_schema(file)
+    except (pa.ArrowException, OSError) as error:
+        raise _unreadable(file, error) from error
+    kinds = [kind for kind, columns in COLUMNS.items() if set(columns) <= set(arrow.names)]
+    if "image" not in arrow.names or len(kinds) != 1:
+        raise PiccaError(
+            f"{file} has the columns {', '.join(arrow.names)}. Prepared data has `image` and exactly one of: "
+            "`label`; `captions`; `positive` with `negative`. `picca data prepare` converts other tables."
+        )
+    (kind,) = kinds
+    columns = (*COLUMNS[kind], *(name for name in OPTIONAL_COLUMNS[kind] if name in arrow.names))
+    if kind != "classification":
+        return Schema(kind, columns, ())
+    features = (
+        json.loads((arrow.metadata or {}).get(b"huggingface", "{}")).get("info", {}).get("features", {})
+    )
+    if not (classes := features.get("label", {}).get("names")):
+        raise PiccaError(
+            f"{file} does not name its classes: `label` must be a ClassLabel feature. "
+            "`picca data prepare` converts a table whose labels are names."
+        )
+    return Schema(kind, columns, tuple(classes))
+
+
+def read_rows(file: Path, schema: Schema) -> Iterator[Row]:
+    """Checked rows, a few at a time however large the file."""
+    try:
+        parquet = pq.ParquetFile(file, buffer_size=1 << 20, pre_buffer=False)
+        batches = parquet.iter_batches(64, columns=["image", *schema.columns], use_threads=False)
+        for number, fields in enumerate(row for batch in batches for row in batch.to_pylist()):
+            image = fields.pop("image")
+            if isinstance(fields.get("captions"), str):
+                fields["captions"] = [fields["captions"]]
+            if problem := _problem(fields, schema):
+                raise PiccaError(f"Row {number} of {file} has {problem}. Correct or remove the row.")
+            yield Row(*_image(image, file, number), fields)
+    except (pa.ArrowException, OSError) as error:
+        raise _unreadable(file, error) from error
+
+
+def _problem(fields: dict[str, Any], schema: Schema) -> str | None:
+    for column, value in fields.items():
+        if column == "label":
+            if not isinstance(value, int) or not 0 <= value < len(schema.classes):
+                return f"the label {value!r}, which is not one of its {len(schema.classes)} classes"
+        elif column == "year":
+            if not isinstance(value, int) or not 0 < value < 10_000:
+                return f"the year {value!r}"
+        else:
+            texts = (value or [None]) if column == "captions" else [value]
+            if not all(isinstance(text, str) and text.strip() for text in texts):
+                return f"no text in `{column}`"
+    return None
+
+
+def _image(cell: Any, file: Path, number: int) -> tuple[bytes, str]:
+    """A Hugging Face Image: the bytes, or else a path. A missing image is empty, and fails when decoded."""
+    if not isinstance(cell, dict):
+        cell = {"path": cell} if isinstance(cell, str) else {"bytes": cell}
+    content, name = cell.get("bytes"), cell.get("path") or ""
+    if content is None and name:
+        try:
+            content = (file.parent / name).read_bytes()
+        except OSError as error:
+            raise PiccaError(f"Row {number} of {file} points to {name}: {error.strerror}.") from error
+    return content or b"", name
+
+
+def _unreadable(file: Path, error: Exception) -> PiccaError:
+    return PiccaError(
+        f"{file} is not a readable Parquet file ({first_line(error)}). Copy or prepare it again."
+    )

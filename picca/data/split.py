@@ -1,0 +1,63 @@
+"""A selection of a pack's rows, and the seeded ways to narrow it."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from PIL import Image
+
+from picca.data.images import decode_image
+from picca.data.pack import Pack
+from picca.seeds import numpy_generator
+
+Positions = NDArray[np.integer]
+
+
+@dataclass(frozen=True, eq=False)
+class Split:
+    pack: Pack
+    rows: Positions
+
+    @classmethod
+    def whole(cls, pack: Pack) -> "Split":
+        return cls(pack, np.arange(len(pack), dtype=np.uint32))
+
+    def __len__(self) -> int:
+        return len(self.rows)
+
+    @property
+    def groups(self) -> NDArray[np.int32]:
+        """Each row's label, year or concept number."""
+        return np.asarray(self.pack.groups[self.rows])
+
+    def image(self, position: int) -> Image.Image:
+        row = self.rows[position]
+        return decode_image(self.pack.image_bytes(row), self.pack.describe(row))
+
+    def notes(self) -> list[dict[str, Any]]:
+        """Each row's columns, the image aside."""
+        return [self.pack.notes(row) for row in self.rows]
+
+    def select(self, positions: Positions | NDArray[np.bool_] | slice) -> "Split":
+        return Split(self.pack, self.rows[positions])
+
+    def without(self, other: "Split") -> "Split":
+        return self.select(~np.isin(self.rows, other.rows))
+
+    def sample(self, count: int | None, *key: int | str) -> "Split":
+        """At most `count` rows, in their stored order."""
+        return self.select(sample_positions(len(self), count, *key))
+
+    def per_class(self, shots: int, *key: int | str) -> "Split":
+        """At most `shots` rows of each class. The rows for fewer shots are among those for more."""
+        shuffled = numpy_generator(*key).permutation(len(self))
+        labels = self.groups[shuffled]
+        chosen = [shuffled[labels == label][:shots] for label in np.unique(labels)]
+        return self.select(np.sort(np.concatenate(chosen)))
+
+
+def sample_positions(size: int, count: int | None, *key: int | str) -> Positions:
+    if count is None or count >= size:
+        return np.arange(size)
+    return np.sort(numpy_generator(*key).choice(size, count, replace=False))
