@@ -1,0 +1,5 @@
+# @package _global_
+label: NR
+method:
+  refresh: none
+  alpha: 0

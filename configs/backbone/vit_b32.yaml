@@ -1,0 +1,4 @@
+name: vit_b32
+model: ViT-B-32
+pretrained: openai
+quick_gelu: null

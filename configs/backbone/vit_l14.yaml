@@ -1,0 +1,4 @@
+name: vit_l14
+model: ViT-L-14
+pretrained: openai
+quick_gelu: null

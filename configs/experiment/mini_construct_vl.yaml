@@ -1,0 +1,14 @@
+# @package _global_
+defaults:
+  - override /backbone: lite
+  - override /track: construct_vl
+  - override /trainer: mini
+
+adapter:
+  image_blocks: 2
+  text_blocks: 2
+
+track:
+  tasks: [flickr8k_swaps]
+  concepts: null
+  held_out: [cifar10]

@@ -1,0 +1,13 @@
+# @package _global_
+defaults:
+  - override /backbone: lite
+  - override /track: xtail
+  - override /trainer: mini
+
+adapter:
+  image_blocks: 2
+  text_blocks: 2
+
+track:
+  tasks: [caltech101, dtd, eurosat, mnist, oxford_pets]
+  held_out: [cifar10]

@@ -1,0 +1,2 @@
+_target_: picca.methods.zero_shot.ZeroShot
+name: zero_shot

@@ -1,0 +1,3 @@
+name: default
+tasks: null  # as track.tasks lists them
+reverse: false

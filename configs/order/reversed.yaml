@@ -1,0 +1,3 @@
+name: reversed
+tasks: null
+reverse: true

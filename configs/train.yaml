@@ -1,0 +1,40 @@
+defaults:
+  - _self_
+  - backbone: vit_b16
+  - adapter: lora
+  - track: mtil
+  - order: default
+  - method: picca
+  - trainer: paper
+  - logger: wandb
+  - experiment: null
+  - ablation: null
+  - override hydra/job_logging: none
+
+seed: 0
+resume: null     # a run's folder
+objective: avg   # the metric that a sweep gets back
+label: null      # names this variant in W&B and in reports
+
+data:
+  root: ${oc.env:PICCA_DATA,data}
+  skip_bad_images: false
+
+# After each task: the model's geometry against the pretrained one's, on fixed test pairs.
+drift:
+  k: 64
+  ridge: 1e-3
+  pairs: 4096
+
+hydra:
+  output_subdir: null  # picca saves the resolved config itself, and never over another run's
+  job:
+    name: picca-train
+    chdir: false
+  run:
+    dir: outputs/${oc.env:PICCA_RUN_ID}
+  sweep:
+    dir: multirun/${oc.env:PICCA_RUN_ID}
+  help:
+    app_name: picca-train
+    header: Train a CLIP-like model on a sequence of tasks. Start with experiment=demo.

@@ -1,0 +1,1 @@
+"""The two commands, `picca-train` and `picca`. Hydra stops here."""

@@ -1,0 +1,82 @@
+"""Hydra's side of the command line: where the configs are, and what to say when they do not compose."""
+
+import argparse
+import re
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import Any
+
+from hydra import compose, initialize_config_dir
+from hydra.core.config_store import ConfigStore
+from hydra.core.global_hydra import GlobalHydra
+from hydra.core.override_parser.overrides_parser import OverridesParser
+from hydra.errors import HydraException, MissingConfigException
+from omegaconf import OmegaConf
+
+from picca.errors import PiccaError, did_you_mean
+
+_PACKAGE = Path(__file__).parents[1]
+CONFIG_DIR = _PACKAGE / "configs" if (_PACKAGE / "configs").is_dir() else _PACKAGE.parent / "configs"
+
+
+def compose_config(overrides: list[str]) -> dict[str, Any]:
+    """The config that `train.py OVERRIDES` would run."""
+    GlobalHydra.instance().clear()
+    with initialize_config_dir(str(CONFIG_DIR), version_base="1.3"):
+        config: Any = OmegaConf.to_container(
+            compose("train", with_open_clip_backbones(overrides)), resolve=True
+        )
+    return config
+
+
+def with_open_clip_backbones(arguments: list[str]) -> list[str]:
+    """Let `backbone=` take any open_clip name or folder, by making each an option of that group."""
+    parser = argparse.ArgumentParser(add_help=False, allow_abbrev=False)
+    parser.add_argument("--config-dir", "-cd", type=Path, default=CONFIG_DIR)
+    folders = CONFIG_DIR, parser.parse_known_args(arguments)[0].config_dir
+    presets = {file.stem for folder in folders for file in folder.glob("backbone/*.yaml")}
+
+    def rewrite(argument: str) -> str:
+        override = OverridesParser.create().parse_override(argument)
+        models = map(str, override.sweep_iterator() if override.is_sweep_override() else [override.value()])
+        return "backbone=" + ",".join(
+            model if model in presets else _store_backbone(model) for model in models
+        )
+
+    return [rewrite(argument) if argument.startswith("backbone=") else argument for argument in arguments]
+
+
+def _store_backbone(model: str) -> str:
+    option = re.sub(r"[^\w-]", "_", model)
+    node = {"name": model, "model": model, "pretrained": None, "quick_gelu": None}
+    ConfigStore.instance().store(group="backbone", name=option, node=node)
+    return option
+
+
+def explain(error: HydraException, arguments: list[str]) -> PiccaError:
+    """Hydra answers a misspelt key by advising to add it with "+", which is the one thing not to do."""
+    message = str(error).strip()
+    if isinstance(error, MissingConfigException) and error.options:
+        group, _, option = (error.missing_cfg_file or "").rpartition("/")
+        return PiccaError(
+            f"There is no {group}={option}.{did_you_mean(option, error.options)} "
+            f"The choices are: {', '.join(error.options)}."
+        )
+    if unknown := re.match(r"Could not override '([^']+)'", message):
+        key = unknown[1]
+        groups = [path.name for path in CONFIG_DIR.glob("*/")]
+        choices = [each.split(",")[0] for each in arguments if each.partition("=")[0] in groups]
+        known = [*groups, *dict(leaves(compose_config(choices)))]
+        return PiccaError(
+            f"There is no config key {key}.{did_you_mean(key, known)} "
+            "Add `--cfg job` to the rest of the command to list the keys."
+        )
+    return PiccaError(message)
+
+
+def leaves(config: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
+    for key, value in config.items():
+        if isinstance(value, Mapping) and value:
+            yield from leaves(value, f"{prefix}{key}.")
+        else:
+            yield f"{prefix}{key}", value

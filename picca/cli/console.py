@@ -1,0 +1,37 @@
+"""How both commands talk: plain log lines, and failures without a traceback."""
+
+import logging
+import os
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from picca.errors import PiccaError, Stopped
+
+
+class _Formatter(logging.Formatter):
+    def format(self, record: logging.LogRecord) -> str:
+        prefix = f"{record.levelname.capitalize()}: " if record.levelno >= logging.WARNING else ""
+        return prefix + record.getMessage()
+
+
+def configure_logging(is_main: bool = True) -> None:
+    """Every rank would say the same, so only the main one speaks."""
+    handler = logging.StreamHandler()
+    handler.setFormatter(_Formatter())
+    logger = logging.getLogger("picca")
+    logger.handlers, logger.propagate = [handler], False
+    logger.setLevel(logging.INFO if is_main else logging.ERROR)
+    os.environ.setdefault("TRANSFORMERS_VERBOSITY", "error")
+
+
+@contextmanager
+def plain_failures() -> Iterator[None]:
+    try:
+        yield
+    except PiccaError as error:
+        sys.exit(f"Error: {error}")
+    except Stopped as stopped:
+        sys.exit(128 + stopped.signal)
+    except KeyboardInterrupt:
+        sys.exit(130)

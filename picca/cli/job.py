@@ -1,0 +1,83 @@
+"""One Hydra job: settle its folder and config, start its processes, and print its table."""
+
+import logging
+from contextlib import ExitStack, suppress
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from picca.cli.console import configure_logging
+from picca.cli.resuming import check_same_experiment, resumed_config
+from picca.cli.validation import build_experiment
+from picca.errors import Stopped
+from picca.reporting.run_folder import RunFolder
+from picca.reporting.table import closing_table
+from picca.training.cluster import assigned_seat, choose_device, join_assigned_group
+from picca.training.experiment import Experiment
+from picca.training.run import run_experiment
+from picca.training.spawn import spawn
+from picca.training.world import World
+
+log = logging.getLogger(__name__)
+
+
+def run_job(config: dict[str, Any], output_dir: Path, overrides: list[str]) -> float | None:
+    """Returns the objective, if the run has it."""
+    seat = assigned_seat()
+    is_main = seat is None or seat.rank == 0
+    configure_logging(is_main)
+    with ExitStack() as stack:
+        stack.callback(_remove_if_empty, output_dir)
+        path = Path(str(config["resume"] or output_dir)).expanduser().absolute()
+        if config["resume"]:
+            config = resumed_config(RunFolder(path), config, overrides)
+        experiment = build_experiment(config)
+        trainer = experiment.settings.trainer
+        world = join_assigned_group(seat, trainer.accelerator) if seat else None
+        folder = RunFolder(world.from_main(path) if world else path)
+
+        if is_main:
+            stack.enter_context(folder.claimed())
+            _settle_config(folder, experiment, config.get("choices", {}))
+        if world.from_main(folder.finished) if world else folder.finished:
+            log.info("%s is already finished", folder.path)
+            results = folder.read_results()
+        else:
+            results = _launch(experiment, folder, world)
+
+    if is_main:
+        print(f"\n{closing_table(results)}\n\nResults: {folder.results}", flush=True)
+    return results["metrics"].get(experiment.settings.objective)
+
+
+def _settle_config(folder: RunFolder, experiment: Experiment, choices: dict[str, Any]) -> None:
+    config = experiment.config()
+    if folder.has_progress:
+        check_same_experiment(folder, build_experiment(folder.read_config()).config(), config)
+    if not folder.finished:
+        # Absolute, so that the run resumes from any working directory.
+        config["data"]["root"] = str(experiment.settings.data.root.expanduser().absolute())
+        folder.write_config({**config, "choices": choices})
+
+
+def _launch(experiment: Experiment, folder: RunFolder, world: World | None) -> dict[str, Any]:
+    trainer = experiment.settings.trainer
+    log.info("Run folder: %s", folder.path)
+    try:
+        if world is None and trainer.devices > 1:
+            return spawn(partial(_run_spawned, experiment, folder), trainer.devices, trainer.accelerator)
+        return run_experiment(experiment, folder, world or World(choose_device(trainer.accelerator)))
+    except Stopped as stopped:
+        log.warning("Stopped by %s. To go on, run with resume=%s", stopped.signal.name, folder.path)
+        raise
+
+
+def _run_spawned(experiment: Experiment, folder: RunFolder, world: World) -> dict[str, Any]:
+    configure_logging(world.is_main)
+    return run_experiment(experiment, folder, world)
+
+
+def _remove_if_empty(folder: Path) -> None:
+    """Hydra makes a folder for every job, even one that is refused or goes on elsewhere."""
+    with suppress(OSError):
+        folder.rmdir()

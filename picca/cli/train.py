@@ -1,0 +1,66 @@
+"""`train.py` and `picca-train`."""
+
+import hashlib
+import logging
+import os
+import secrets
+import sys
+from datetime import datetime
+from pathlib import Path
+from typing import Any
+
+import hydra
+from hydra.core.hydra_config import HydraConfig
+from hydra.errors import HydraException
+from hydra.types import RunMode
+from omegaconf import DictConfig, OmegaConf
+from omegaconf.errors import OmegaConfBaseException
+
+from picca.cli.composition import CONFIG_DIR, explain, with_open_clip_backbones
+from picca.cli.console import plain_failures
+from picca.errors import PiccaError, first_line
+
+log = logging.getLogger(__name__)
+
+
+def main() -> None:
+    os.environ["HYDRA_FULL_ERROR"] = "1"  # Hydra then raises, and leaves the wording to us
+    with plain_failures():
+        os.environ["PICCA_RUN_ID"] = _run_id()
+        try:
+            sys.argv[1:] = with_open_clip_backbones(sys.argv[1:])
+            _job()
+        except HydraException as error:
+            raise explain(error, sys.argv[1:]) from error
+        except OmegaConfBaseException as error:
+            raise PiccaError(f"The config key {error.full_key} has no value: {first_line(error)}") from error
+
+
+@hydra.main(str(CONFIG_DIR), "train", version_base="1.3")
+def _job(composed: DictConfig) -> float | None:
+    from picca.cli.job import run_job  # only now: torch takes seconds to import, and --help needs none of it
+
+    job = HydraConfig.get()
+    config: Any = OmegaConf.to_container(composed, resolve=True, throw_on_missing=True)
+    config["choices"] = {
+        group: option for group, option in job.runtime.choices.items() if "hydra/" not in group
+    }
+    try:
+        return run_job(config, Path(job.runtime.output_dir), list(job.overrides.task))
+    except PiccaError as error:
+        if job.mode == RunMode.MULTIRUN:  # Hydra runs the other jobs, then raises the first failure only
+            log.error("Job %s failed: %s", job.job.num, error)
+        raise
+
+
+def _run_id() -> str:
+    """Names the output folder: the same in all ranks of a job, and after a Slurm requeue."""
+    if "SLURM_JOB_ID" in os.environ:
+        command = hashlib.sha256(repr(sys.argv[1:]).encode()).hexdigest()[:6]
+        return f"slurm-{os.environ['SLURM_JOB_ID']}-{command}"
+    run_id = f"{datetime.now():%Y-%m-%d_%H-%M-%S}-{secrets.token_hex(2)}"
+    if "RANK" in os.environ and "MASTER_ADDR" in os.environ:
+        from picca.training.cluster import agree_on
+
+        return agree_on(run_id)
+    return run_id

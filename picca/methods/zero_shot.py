@@ -1,0 +1,7 @@
+from picca.methods.base import Method
+
+
+class ZeroShot(Method):
+    """The pretrained model, untouched."""
+
+    trains = False

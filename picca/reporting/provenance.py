@@ -1,0 +1,55 @@
+"""What a result was computed with."""
+
+import json
+import platform
+import resource
+import subprocess
+import sys
+from importlib import metadata
+from pathlib import Path
+from typing import Any
+
+import torch
+
+import picca
+
+PACKAGES = ("torch", "torchvision", "open_clip_torch", "peft", "timm", "transformers", "pillow", "numpy")
+
+
+def provenance(device: torch.device, processes: int, precision: str) -> dict[str, Any]:
+    on_gpu = device.type == "cuda"
+    peak_rss = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1 if sys.platform == "darwin" else 1024)
+    versions = {name: metadata.version(name) for name in PACKAGES}
+    return {
+        "versions": {"picca": picca.__version__, "python": platform.python_version(), **versions},
+        "commit": _commit(),
+        "hardware": {
+            "device": torch.cuda.get_device_name(device) if on_gpu else f"{platform.machine()} CPU",
+            "processes": processes,
+            "threads": torch.get_num_threads(),
+            "precision": precision,
+            "peak_memory_gb": (torch.cuda.max_memory_allocated(device) if on_gpu else peak_rss) / 2**30,
+        },
+    }
+
+
+def _commit() -> str | None:
+    """picca's own, and not that of whichever repository the run was started in."""
+    checkout = Path(picca.__file__).parents[1]
+    try:
+        if (checkout / ".git").exists():
+            describe = [
+                "git",
+                "-C",
+                str(checkout),
+                "describe",
+                "--always",
+                "--dirty",
+                "--abbrev=40",
+                "--exclude=*",
+            ]
+            return subprocess.check_output(describe, text=True, stderr=subprocess.DEVNULL).strip()
+        origin = json.loads(metadata.distribution("picca").read_text("direct_url.json") or "{}")
+    except (OSError, subprocess.CalledProcessError, metadata.PackageNotFoundError):
+        return None
+    return origin.get("vcs_info", {}).get("commit_id")

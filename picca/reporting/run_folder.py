@@ -1,0 +1,79 @@
+"""The files of one run."""
+
+import json
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import yaml
+from filelock import FileLock, Timeout
+
+from picca.errors import PiccaError, first_line
+from picca.files import write_atomically, write_json
+
+RESULTS_FORMAT_VERSION = 1
+
+
+class RunFolder:
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        self.config = path / "config.yaml"
+        self.steps = path / "steps.jsonl"
+        self.checkpoints = path / "checkpoints"
+        self.certificate = path / "certificate.safetensors"
+        self.results = path / "results.json"  # written last: it marks the run as finished
+
+    @property
+    def finished(self) -> bool:
+        return self.results.exists()
+
+    @property
+    def has_progress(self) -> bool:
+        return self.finished or any(self.checkpoints.glob("*.safetensors"))
+
+    @contextmanager
+    def claimed(self) -> Iterator[None]:
+        """One job at a time. The lock goes with its process, however that ends."""
+        lock = FileLock(self.path / ".lock")
+        try:
+            self.checkpoints.mkdir(parents=True, exist_ok=True)
+            lock.acquire(timeout=5)
+        except Timeout as error:
+            raise PiccaError(
+                f"Another job is running in {self.path}. Stop it, or use another folder."
+            ) from error
+        except OSError as error:
+            raise PiccaError(f"Cannot write to {self.path}: {error.strerror}.") from error
+        try:
+            yield
+        finally:
+            lock.release()
+
+    def write_config(self, config: dict[str, Any]) -> None:
+        write_atomically(self.config, yaml.safe_dump(config, sort_keys=False, allow_unicode=True).encode())
+
+    def read_config(self) -> dict[str, Any]:
+        try:
+            return dict(yaml.safe_load(self.config.read_bytes()))
+        except (FileNotFoundError, NotADirectoryError) as error:
+            raise PiccaError(f"{self.path} is not a run's folder: it has no config.yaml.") from error
+        except (yaml.YAMLError, TypeError, ValueError) as error:
+            raise PiccaError(f"{self.config} is damaged ({first_line(error)}).") from error
+
+    def write_results(self, results: dict[str, Any]) -> None:
+        write_json(self.results, results)
+
+    def read_results(self) -> dict[str, Any]:
+        try:
+            results = json.loads(self.results.read_bytes())
+            version = results["format_version"]
+        except (ValueError, KeyError, TypeError) as error:
+            raise PiccaError(
+                f"{self.results} is damaged. Remove it, and resume the run to write it again."
+            ) from error
+        if version > RESULTS_FORMAT_VERSION:
+            raise PiccaError(
+                f"{self.results} has format version {version}, from a newer picca. Upgrade picca."
+            )
+        return results

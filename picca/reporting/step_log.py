@@ -1,0 +1,23 @@
+"""steps.jsonl: one line per training step."""
+
+import json
+from pathlib import Path
+from typing import Any
+
+from picca.errors import PiccaError
+from picca.files import write_atomically
+
+
+class StepLog:
+    def __init__(self, path: Path, resumed_step: int) -> None:
+        """Forgets the steps after `resumed_step`, which are about to be run again."""
+        self._path = path
+        lines = path.read_bytes().splitlines(keepends=True) if path.exists() else []
+        write_atomically(path, b"".join(line for line in lines[:resumed_step] if line.endswith(b"\n")))
+
+    def write(self, row: dict[str, Any]) -> None:
+        try:
+            with self._path.open("a", encoding="utf-8") as file:
+                file.write(json.dumps(row) + "\n")
+        except OSError as error:
+            raise PiccaError(f"Cannot write {self._path}: {error.strerror}.") from error

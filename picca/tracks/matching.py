@@ -1,0 +1,37 @@
+"""Telling an image's caption from a near miss."""
+
+import torch
+from torch import Tensor
+from torch.nn.functional import cross_entropy
+
+from picca.data.prompts import Prompt
+from picca.data.split import Split
+from picca.tracks.task import EmbedTexts, Scores, Task, Texts, index_distinct
+
+
+class Matching(Task):
+    """Right when cos(image, positive) > cos(image, negative), strictly."""
+
+    kind = "matching"
+
+    def texts(self, rows: Split, *key: int | str) -> Texts:
+        distinct, index = index_distinct(
+            [row[side] for row in rows.notes() for side in ("positive", "negative")]
+        )
+        return Texts([Prompt(caption) for caption in distinct], index[0::2], index[1::2])
+
+    def loss(self, similarity: Tensor, texts: Texts, label_smoothing: float) -> Tensor:
+        logits = similarity.gather(1, _choices(texts).to(similarity.device))
+        first = torch.zeros(len(logits), dtype=torch.long, device=logits.device)
+        return cross_entropy(logits, first, label_smoothing=label_smoothing)
+
+    def score(self, rows: Split, image: Tensor, embed_texts: EmbedTexts) -> Scores:
+        texts = self.texts(rows)
+        text = embed_texts(texts.strings)
+        positive, negative = ((image * text[side]).sum(1) for side in _choices(texts).unbind(1))
+        return {"score": 100 * (positive > negative).double().mean().item()}
+
+
+def _choices(texts: Texts) -> Tensor:
+    assert texts.negative is not None
+    return torch.stack([texts.positive, texts.negative], 1)

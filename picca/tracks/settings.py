@@ -1,0 +1,40 @@
+"""The options that say which tasks a run sees, and in what order."""
+
+from collections.abc import Sequence
+from typing import Annotated, Literal
+
+from pydantic import Field, PositiveInt, StringConstraints
+
+from picca.errors import PiccaError
+from picca.settings import Settings
+
+TrackName = Literal["mtil", "xtail", "vlcl", "construct_vl", "tic"]
+Bucket = Annotated[str, StringConstraints(pattern=r"^\d{4}(-(\d{2}|\d{4}))?$")]  # 2011, 2012-13 or 2012-2013
+
+
+class TrackSettings(Settings):
+    name: TrackName
+    tasks: Annotated[tuple[str, ...], Field(min_length=1)]
+    held_out: tuple[str, ...] = ()
+    shots: PositiveInt | None = None
+    max_test: PositiveInt | None = None  # score a fixed sample of each test split
+    templates: tuple[str, ...] | None = None  # for every task, in place of its own
+    concepts: tuple[str, ...] | None = None  # construct_vl; null: all, as they first appear
+    buckets: tuple[Bucket, ...] = ()  # tic
+
+
+class OrderSettings(Settings):
+    name: str = "default"
+    tasks: tuple[str, ...] | None = None  # null: as the track lists them
+    xtail_tasks: tuple[str, ...] | None = None  # where X-TAIL's order of this name is not MTIL's
+    reverse: bool = False
+
+    def arrange(self, names: Sequence[str], track: TrackName) -> list[str]:
+        """A subset of an order's tasks keeps their relative order."""
+        order = (self.xtail_tasks if track == "xtail" else None) or self.tasks or names
+        if unplaced := [name for name in names if name not in order]:
+            raise PiccaError(
+                f"order={self.name} has no place for {', '.join(unplaced)}. "
+                "Use order=default, and list track.tasks in the order you want."
+            )
+        return sorted(names, key=order.index, reverse=self.reverse)

@@ -1,0 +1,1 @@
+"""The loop, the distributed step, and checkpoints."""

@@ -1,0 +1,47 @@
+"""A run's checkpoints: one for each task's end, and the latest few from inside a task."""
+
+import logging
+import re
+from pathlib import Path
+from typing import Any
+
+from picca.storage import DamagedFileError, load_state, save_state
+
+log = logging.getLogger(__name__)
+
+FORMAT_VERSION = 1
+KEPT_INSIDE_TASKS = 2
+_NAME = re.compile(r"task-(\d+)-(?:end|step-(\d+))\.safetensors")
+
+
+class Checkpoints:
+    def __init__(self, folder: Path) -> None:
+        self.folder = folder
+
+    def save(self, state: dict[str, Any], finished_tasks: int, step: int) -> None:
+        """`step` steps into the next task. Task 0 is the pretrained model."""
+        name = f"task-{finished_tasks + 1:02}-step-{step:06}" if step else f"task-{finished_tasks:02}-end"
+        saved = self.folder / f"{name}.safetensors"
+        save_state(saved, state, FORMAT_VERSION)
+        # Counted back from this one: any that lie beyond it were passed over as damaged.
+        paths = self.paths()
+        inside_tasks = [path for path in paths[: paths.index(saved) + 1] if "-step-" in path.name]
+        for path in inside_tasks[:-KEPT_INSIDE_TASKS]:
+            path.unlink()
+
+    def paths(self) -> list[Path]:
+        """Oldest first."""
+        matches = (match for path in self.folder.glob("*") if (match := _NAME.fullmatch(path.name)))
+        ordered = sorted(matches, key=lambda match: (int(match[1]), float(match[2] or "inf")))
+        return [self.folder / match[0] for match in ordered]
+
+    def load_latest(self) -> dict[str, Any] | None:
+        for path in reversed(self.paths()):
+            try:
+                state = load_state(path, FORMAT_VERSION)
+            except DamagedFileError as error:
+                log.warning("%s Going back to what came before it.", error)
+            else:
+                log.info("Resuming from %s", path)
+                return state
+        return None

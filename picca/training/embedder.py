@@ -1,0 +1,105 @@
+"""Embedding whole splits without gradient, shared among the processes."""
+
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from functools import partial
+
+import torch
+from torch import Tensor
+
+from picca.data.images import Framing
+from picca.data.loading import prefetched
+from picca.data.split import Split
+from picca.models.adapters import merged
+from picca.models.encoder import DualEncoder
+from picca.tracks.task import index_distinct
+from picca.training.image_cache import ImageCache
+from picca.training.learner import DivergedError
+from picca.training.signals import StopRequest
+from picca.training.whole_batch import TEXTS_PER_IMAGE
+from picca.training.world import World
+
+
+class Embedder:
+    """Processes share out whole batches, so each row is embedded once, in the same batch at any count."""
+
+    def __init__(
+        self,
+        encoder: DualEncoder,
+        world: World,
+        batch_size: int = 128,
+        workers: int = 0,
+        cache_gb: float = 0,
+        stop: StopRequest | None = None,
+    ) -> None:
+        self.encoder, self.workers, self.stop = encoder, workers, stop or StopRequest(world)
+        self.on_images: Callable[[int], object] = lambda count: None  # for a progress bar
+        self._world, self._batch_size = world, batch_size
+        self._framing, self._cache = Framing(encoder.preprocess), ImageCache(cache_gb, world.local_size)
+        self._texts: dict[str, Tensor] | None = None
+
+    @contextmanager
+    def fixed_weights(self) -> Iterator[None]:
+        """While the weights stay as they are: adapters are merged, and no text is embedded twice."""
+        if self._texts is not None:
+            yield
+            return
+        self.encoder.eval()
+        self._texts = {}
+        try:
+            with torch.no_grad(), merged(self.encoder.model):
+                yield
+        finally:
+            self._texts = None
+
+    def images(self, rows: Split, recurring: bool = False) -> Tensor:
+        """`recurring` rows are decoded, and run through the tower's frozen part, only the first time."""
+        with self.fixed_weights():
+            embed = partial(self._embed_images, rows, recurring)
+            return self._shared(embed, len(rows), self._batch_size)
+
+    def texts(self, texts: Sequence[str]) -> Tensor:
+        with self.fixed_weights():
+            assert self._texts is not None
+            new = sorted((text for text in index_distinct(texts)[0] if text not in self._texts), key=len)
+
+            def embed(batches: list[slice]) -> Iterator[Tensor]:
+                return (self.encoder.encode_texts(new[batch]) for batch in batches)
+
+            if new:
+                embedded = self._shared(embed, len(new), TEXTS_PER_IMAGE * self._batch_size)
+                self._texts.update(zip(new, embedded, strict=True))
+            return torch.stack([self._texts[text] for text in texts])
+
+    def _embed_images(self, rows: Split, recurring: bool, batches: list[slice]) -> Iterator[Tensor]:
+        uncached = [rows.select(batch) for batch in batches if (rows, batch.start) not in self._cache]
+        load, on_gpu = partial(_centred_pixels, self._framing), self._world.device.type == "cuda"
+        with prefetched(load, uncached, self.workers, on_gpu) as pixels:
+            for batch in batches:
+                if (key := (rows, batch.start)) in self._cache:
+                    frozen = self._cache[key]
+                else:
+                    frozen = self.encoder.freeze_images(next(pixels))
+                    if recurring:
+                        self._cache.offer(key, frozen)
+                yield self.encoder.encode_frozen(frozen)
+                self.on_images(len(frozen) * self._world.size)
+
+    def _shared(self, embed: Callable[[list[slice]], Iterable[Tensor]], count: int, size: int) -> Tensor:
+        batches = [slice(start, min(start + size, count)) for start in range(0, count, size)]
+        shares = [batches[self._world.share(len(batches), rank)] for rank in range(self._world.size)]
+        outputs = [self.encoder.no_embeddings()]
+        for output in embed(shares[self._world.rank]):
+            outputs.append(output)
+            if self.stop.signal:
+                break
+        self.stop.check()
+        sizes = [sum(batch.stop - batch.start for batch in share) for share in shares]
+        embeddings = self._world.gather(torch.cat(outputs), sizes)
+        if not embeddings.isfinite().all():
+            raise DivergedError("an embedding")
+        return embeddings
+
+
+def _centred_pixels(framing: Framing, rows: Split) -> Tensor:
+    return framing.stack([framing.centred(rows.image(position)) for position in range(len(rows))])

@@ -1,0 +1,60 @@
+"""Scoring the model on every task, and measuring how far its geometry has moved."""
+
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from picca.cca import Canonical, canonical_correlations, measure_drift
+from picca.data.split import sample_positions
+from picca.reporting.results import Evaluation
+from picca.tracks.task import Scores, Task
+from picca.tracks.track import Track
+from picca.training.embedder import Embedder
+from picca.training.settings import DriftSettings
+
+
+class Evaluator:
+    def __init__(self, track: Track, embedder: Embedder, drift: DriftSettings) -> None:
+        self._track, self._embedder, self._drift = track, embedder, drift
+        self._pretrained: Canonical | None = None
+
+    def evaluate(self, held_out: bool) -> Evaluation:
+        """The first call is taken to see the pretrained model: later drift is measured from there."""
+        embedder, scores, pairs = self._embedder, {}, []
+        with embedder.fixed_weights():
+            for task in self._track.tasks:
+                image = embedder.images(task.splits.test, recurring=True)
+                scores[task.name] = task.score(task.splits.test, image, embedder.texts)
+                pairs.append(self._fixed_pairs(task, image))
+        image, text = (torch.cat(side).double() for side in zip(*pairs, strict=True))
+        geometry = canonical_correlations(image, text, self._drift.k, self._drift.ridge)
+        self._pretrained = self._pretrained or geometry
+        drift = measure_drift(geometry, Canonical(*(part.to(image.device) for part in self._pretrained)))
+        drifts = {name: value.item() for name, value in drift._asdict().items()}
+        return Evaluation(
+            scores=scores,
+            held_out={task.name: self._score(task)["score"] for task in self._track.held_out if held_out},
+            drift={"d_ang": drifts["d_ang_image"] + drifts["d_ang_text"], **drifts},
+        )
+
+    def validate(self, task: Task) -> float:
+        with self._embedder.fixed_weights():
+            return task.validation_score(self._embedder.images(task.splits.val), self._embedder.texts)
+
+    def state_dict(self) -> dict[str, Any]:
+        return {"pretrained": self._pretrained}
+
+    def load_state_dict(self, state: dict[str, Any]) -> None:
+        self._pretrained = state["pretrained"] and Canonical(*state["pretrained"])
+
+    def _score(self, task: Task) -> Scores:
+        with self._embedder.fixed_weights():
+            return task.score(task.splits.test, self._embedder.images(task.splits.test), self._embedder.texts)
+
+    def _fixed_pairs(self, task: Task, image: Tensor) -> tuple[Tensor, Tensor]:
+        """An equal share of each task's test pairs, the same for every seed and method."""
+        count = max(1, self._drift.pairs // len(self._track.tasks))
+        positions = sample_positions(len(image), count, "drift", task.name)
+        texts = task.texts(task.splits.test.select(positions), "drift", task.name)
+        return image[torch.from_numpy(positions)], self._embedder.texts(texts.strings)[texts.positive]

@@ -1,0 +1,56 @@
+"""Everything that defines a run, as plain typed values."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from picca.data.datasets import DataSettings
+from picca.errors import PiccaError, did_you_mean
+from picca.methods.base import Method, MethodSettings
+from picca.models.adapters import AdapterSettings
+from picca.models.backbones import BackboneSettings
+from picca.reporting.wandb_log import LoggerSettings
+from picca.settings import Settings
+from picca.tracks.protocols import PROTOCOLS
+from picca.tracks.settings import OrderSettings, TrackSettings
+from picca.training.settings import DriftSettings, TrainerSettings
+
+
+class RunSettings(Settings):
+    track: TrackSettings
+    order: OrderSettings = OrderSettings()
+    data: DataSettings = DataSettings()
+    backbone: BackboneSettings = BackboneSettings()
+    adapter: AdapterSettings = AdapterSettings()
+    trainer: TrainerSettings = TrainerSettings()
+    drift: DriftSettings = DriftSettings()
+    logger: LoggerSettings = LoggerSettings()
+    seed: int = 0
+    objective: str = "avg"  # the metric that a sweep gets back
+    label: str | None = None  # names this variant in reports
+
+
+@dataclass(frozen=True)
+class Experiment:
+    settings: RunSettings
+    method: type[Method]
+    method_settings: MethodSettings
+
+    def __post_init__(self) -> None:
+        track, objective = self.settings.track.name, self.settings.objective
+        protocol = PROTOCOLS[track]
+        if protocol.kind not in self.method.kinds:
+            raise PiccaError(
+                f"method={self.method_settings.name} is for {' and '.join(self.method.kinds)} tasks, "
+                f"and those of track={track} are {protocol.kind}."
+            )
+        if objective not in protocol.metric_names:
+            raise PiccaError(
+                f"objective={objective} is not a metric of {track}: {', '.join(protocol.metric_names)}."
+                + did_you_mean(objective, protocol.metric_names)
+            )
+
+    def config(self) -> dict[str, Any]:
+        """Every setting, defaults included, as JSON values."""
+        target = f"{self.method.__module__}.{self.method.__qualname__}"
+        method = {"_target_": target, **self.method_settings.model_dump(mode="json")}
+        return {**self.settings.model_dump(mode="json"), "method": method}

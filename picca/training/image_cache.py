@@ -1,0 +1,46 @@
+"""Decoded test images on disk. MTIL scores each of its sets twelve times."""
+
+import os
+import shutil
+import tempfile
+from collections.abc import Hashable
+from contextlib import suppress
+
+import torch
+from torch import Tensor
+
+from picca.files import cache_dir
+
+
+class ImageCache:
+    """Batches in one nameless file, which goes with the process. Past the budget it keeps no more."""
+
+    def __init__(self, budget_gb: float, sharers: int = 1) -> None:
+        self._entries: dict[Hashable, tuple[int, torch.Size, torch.dtype]] = {}
+        self._used = self._budget = 0
+        with suppress(OSError):  # a run can do without
+            cache_dir().mkdir(parents=True, exist_ok=True)
+            self._file = tempfile.TemporaryFile(dir=cache_dir())  # noqa: SIM115
+            self._budget = int(min(budget_gb * 2**30, shutil.disk_usage(cache_dir()).free / 4) / sharers)
+
+    def __contains__(self, key: Hashable) -> bool:
+        return key in self._entries
+
+    def __getitem__(self, key: Hashable) -> Tensor:
+        start, shape, dtype = self._entries[key]
+        stored = torch.empty(shape, dtype=dtype)
+        os.preadv(self._file.fileno(), [stored.view(torch.uint8).numpy().data], start)
+        return stored.permute(0, 3, 1, 2)
+
+    def offer(self, key: Hashable, images: Tensor) -> None:
+        """Keep [N, C, H, W], channels last as the towers get it, if there is room."""
+        if self._used + images.nbytes > self._budget:
+            return
+        stored = images.permute(0, 2, 3, 1).contiguous().cpu()
+        with suppress(OSError):
+            if (
+                os.pwrite(self._file.fileno(), stored.view(torch.uint8).numpy().data, self._used)
+                == stored.nbytes
+            ):
+                self._entries[key] = self._used, stored.shape, stored.dtype
+                self._used += stored.nbytes

@@ -1,0 +1,93 @@
+"""The model and the method together: what a step changes, and what a checkpoint holds of them."""
+
+import math
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+from picca.data.split import Split
+from picca.errors import PiccaError
+from picca.methods.base import Method, Step
+from picca.models.encoder import DualEncoder
+from picca.tracks.task import Task
+from picca.training.optimiser import Optimiser
+from picca.training.settings import TrainerSettings
+from picca.training.whole_batch import WholeBatch
+from picca.training.world import World
+
+
+class DivergedError(PiccaError):
+    def __init__(self, what: str) -> None:
+        super().__init__(
+            f"Training has diverged: {what} is not finite. The checkpoints are from before that. "
+            "Lower trainer.lr_image and trainer.lr_text, or try trainer.precision=fp32."
+        )
+
+
+class Learner:
+    def __init__(self, encoder: DualEncoder, method: Method, settings: TrainerSettings, world: World) -> None:
+        self.encoder, self.method, self._settings, self._world = encoder, method, settings, world
+
+    def parameters(self) -> dict[str, nn.Parameter]:
+        return self.encoder.trainable() | dict(self.method.named_parameters(prefix="method"))
+
+    def gradients(
+        self, task: Task, rows: Split, pixels: Tensor, key: tuple[int | str, ...], buffer: Tensor
+    ) -> dict[str, Tensor]:
+        """The losses of the global batch `rows`. Their sum's gradient goes into `buffer`."""
+        self.encoder.train()
+        batch = WholeBatch(self.encoder, self._world, self._settings.micro_batch_size, key)
+        texts, scale = task.texts(rows, *key), self.encoder.logit_scale
+        image, text = batch.images(pixels, len(rows)), batch.texts(texts.strings)
+        losses = {"task": task.loss(scale * image @ text.mT, texts, self._settings.label_smoothing)}
+        losses |= self.method.losses(Step(task, key, texts, image, text, scale, batch.texts))
+        losses["total"] = torch.stack(list(losses.values())).sum()
+        batch.backward(losses["total"], buffer)
+        return {name: value.detach() for name, value in losses.items()}
+
+    def step(
+        self,
+        task: Task,
+        rows: Split,
+        pixels: Tensor,
+        key: tuple[int | str, ...],
+        optimiser: Optimiser,
+        step: int,
+    ) -> dict[str, float]:
+        """One update. Returns its row of the step log."""
+        place = f"at step {step + 1} of {task.name}"
+        try:
+            losses = self.gradients(task, rows, pixels, key, optimiser.gradients)
+        except torch.linalg.LinAlgError as error:  # a decomposition met the non-finite values first
+            raise DivergedError(f"the loss {place}") from error
+        logged = {f"loss/{name}": value for name, value in losses.items()} | {"grad_norm": optimiser.clip()}
+        values = _numbers(logged)
+        for name, value in values.items():
+            if not math.isfinite(value):
+                raise DivergedError(f"{name} {place}")
+        optimiser.step(step)
+        return values | _numbers(self.method.after_step()) | {"lr_share": optimiser.rate(step)}
+
+    def state_dict(self) -> dict[str, Any]:
+        """A copy, which later steps leave alone."""
+        parts = {"weights": self.encoder.trainable(), "method": self.method.state_dict()}
+        return {
+            part: {name: value.detach().to("cpu", copy=True) for name, value in tensors.items()}
+            for part, tensors in parts.items()
+        }
+
+    @torch.no_grad()
+    def load_state_dict(self, state: dict[str, Any]) -> None:
+        for name, parameter in self.encoder.trainable().items():
+            parameter.copy_(state["weights"][name])
+        self.method.load_state_dict(state["method"])
+
+
+def _numbers(scalars: dict[str, Tensor]) -> dict[str, float]:
+    """In one transfer from the device."""
+    if not scalars:
+        return {}
+    return dict(
+        zip(scalars, torch.stack([value.double() for value in scalars.values()]).tolist(), strict=True)
+    )

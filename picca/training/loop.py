@@ -1,0 +1,158 @@
+"""The loop over tasks and steps. It alone optimises, evaluates and saves."""
+
+import time
+from collections.abc import Callable
+from dataclasses import asdict, dataclass
+from typing import Any
+
+from picca.data.images import Framing
+from picca.data.loading import prefetched
+from picca.errors import Stopped
+from picca.reporting.monitor import Monitor
+from picca.reporting.results import Evaluation, History
+from picca.tracks.task import Task
+from picca.tracks.track import Track
+from picca.training.batches import Batches
+from picca.training.early_stopping import EarlyStopping
+from picca.training.embedder import Embedder
+from picca.training.evaluator import Evaluator
+from picca.training.learner import Learner
+from picca.training.optimiser import Optimiser
+from picca.training.settings import TrainerSettings
+from picca.training.world import World
+
+
+@dataclass
+class Position:
+    finished_tasks: int = 0
+    step: int = 0  # within the next task
+    global_step: int = 0
+
+
+@dataclass
+class Loop:
+    track: Track
+    learner: Learner
+    embedder: Embedder
+    evaluator: Evaluator
+    settings: TrainerSettings
+    seed: int
+    world: World
+    monitor: Monitor
+    save: Callable[[dict[str, Any], int, int], None]
+
+    def __post_init__(self) -> None:
+        self.position, self.history = Position(), History()
+        self._stopping = EarlyStopping()
+        self._optimiser: Optimiser | None = None
+
+    def run(self) -> History:
+        """From wherever the state stands, to the end."""
+        self._evaluate()
+        for task in self.track.tasks[self.position.finished_tasks :]:
+            self._learn(task)
+            self.position = Position(self.position.finished_tasks + 1, 0, self.position.global_step)
+            self._checkpoint()
+            self._evaluate()
+        return self.history
+
+    def _learn(self, task: Task) -> None:
+        method = self.learner.method
+        if self.position.step == 0:
+            self.monitor.phase(f"{task.name}: starting")
+            method.start_task(task, self.embedder)
+        if method.trains:
+            self._optimiser = self._optimiser or self._new_optimiser(task)
+            self._train(task, self._optimiser)
+            if self._stopping.best_state is not None:
+                self.learner.load_state_dict(self._stopping.best_state)
+        self.history.steps.append(
+            {"run": self.position.step, "kept": self._stopping.best_step or self.position.step}
+        )
+        with self.embedder.stop.postponed():
+            method.end_task(task, self.embedder)
+        self._optimiser, self._stopping = None, EarlyStopping()
+
+    def _train(self, task: Task, optimiser: Optimiser) -> None:
+        settings, position = self.settings, self.position
+        framing = Framing(self.learner.encoder.preprocess, settings.crop_scale)
+        batches = Batches(task, settings.batch_size, framing, self.seed, self.world)
+        last = settings.steps_for(len(task.splits.train))
+        validate_every = settings.validate_every or batches.per_epoch
+        validates = len(task.splits.val) > 0 and validate_every < last
+
+        self.monitor.phase(f"{task.name}: training")
+        steps, on_gpu = range(position.step, last), self.world.device.type == "cuda"
+        with prefetched(batches.pixels, steps, self.embedder.workers, on_gpu) as stream:
+            for step in steps:
+                if self._stopping.checks_since_best >= settings.patience:
+                    break
+                started = time.perf_counter()
+                pixels, rows = next(stream), batches.rows(step)
+                waited = time.perf_counter() - started
+                row = self.learner.step(task, rows, pixels, batches.key(step), optimiser, step)
+                position.step, position.global_step = step + 1, position.global_step + 1
+                row |= {"seconds": time.perf_counter() - started, "data_seconds": waited}
+                self.history.step_seconds.append(row["seconds"])
+
+                if validates and (position.step % validate_every == 0 or position.step == last):
+                    with self.embedder.stop.postponed():
+                        row["val"] = self.evaluator.validate(task)
+                    self._stopping.update(row["val"], position.step, self.learner)
+                self.monitor.step(position.global_step, task.name, position.step, row, len(rows))
+                self._checkpoint_if_due()
+
+    def _new_optimiser(self, task: Task) -> Optimiser:
+        settings = self.settings
+        # TiC's protocol: later buckets continue at the peak rate.
+        warm = self.track.settings.name == "tic" and task is not self.track.tasks[0]
+        steps, scale = settings.steps_for(len(task.splits.train)), settings.task_lr_scale.get(task.name, 1.0)
+        return Optimiser(
+            self.learner.parameters(), settings, steps, 0 if warm else settings.warmup_steps, scale
+        )
+
+    def _evaluate(self) -> None:
+        finished, evaluations = self.position.finished_tasks, self.history.evaluations
+        if len(evaluations) > finished:
+            return
+        self.monitor.phase(f"{self.track.tasks[finished - 1].name if finished else 'zero-shot'}: evaluating")
+        started = time.perf_counter()
+        if finished and not self.learner.method.trains:
+            evaluations.append(evaluations[0])
+        else:
+            evaluations.append(self.evaluator.evaluate(held_out=finished in (0, len(self.track.tasks))))
+        self.history.evaluation_seconds += time.perf_counter() - started
+        self.monitor.evaluation(finished, evaluations[-1])
+        self._checkpoint()
+
+    def _checkpoint_if_due(self) -> None:
+        every, signal = self.settings.checkpoint_every, self.embedder.stop.agreed()
+        if signal or (every and self.position.global_step % every == 0):
+            self._checkpoint()
+        if signal:
+            raise Stopped(signal)
+
+    def _checkpoint(self) -> None:
+        if self.world.is_main:
+            self.save(self.state_dict(), self.position.finished_tasks, self.position.step)
+
+    def state_dict(self) -> dict[str, Any]:
+        return {
+            "position": asdict(self.position),
+            "history": asdict(self.history),
+            **self.learner.state_dict(),
+            "optimiser": self._optimiser and self._optimiser.state_dict(),
+            "early_stopping": vars(self._stopping),
+            "evaluator": self.evaluator.state_dict(),
+        }
+
+    def load_state_dict(self, state: dict[str, Any]) -> None:
+        self.position = Position(**state["position"])
+        evaluations = [Evaluation(**evaluation) for evaluation in state["history"]["evaluations"]]
+        self.history = History(**{**state["history"], "evaluations": evaluations})
+        self.learner.load_state_dict(state)
+        self.evaluator.load_state_dict(state["evaluator"])
+        self._stopping = EarlyStopping(**state["early_stopping"])
+        if state["optimiser"]:
+            self._optimiser = self._new_optimiser(self.track.tasks[self.position.finished_tasks])
+            self._optimiser.load_state_dict(state["optimiser"])

@@ -1,0 +1,143 @@
+"""One process's part in a run: assemble the pieces, resume if there is a checkpoint, loop, and report."""
+
+import logging
+import os
+import time
+from contextlib import ExitStack
+from typing import Any
+
+import torch
+
+from picca.errors import PiccaError
+from picca.methods.base import Run
+from picca.models.backbones import load_backbone
+from picca.models.encoder import DualEncoder
+from picca.reporting.monitor import Monitor, Work, monitor_run
+from picca.reporting.provenance import provenance
+from picca.reporting.results import summarise
+from picca.reporting.run_folder import RunFolder
+from picca.seeds import seeded
+from picca.storage import save_state
+from picca.tracks.track import Track, build_track
+from picca.training.checkpoints import Checkpoints
+from picca.training.embedder import Embedder
+from picca.training.evaluator import Evaluator
+from picca.training.experiment import Experiment
+from picca.training.learner import Learner
+from picca.training.loop import Loop
+from picca.training.settings import TrainerSettings
+from picca.training.signals import StopRequest, on_stop_signals
+from picca.training.world import World
+
+log = logging.getLogger(__name__)
+
+CERTIFICATE_FORMAT_VERSION = 1
+FEW_STEPS = 10
+
+
+def run_experiment(experiment: Experiment, folder: RunFolder, world: World) -> dict[str, Any]:
+    """Returns what it writes to results.json."""
+    started, stop = time.perf_counter(), StopRequest(world)
+    settings, trainer = experiment.settings, experiment.settings.trainer
+    track = open_track(experiment)
+    learner = build_learner(experiment, track, world)
+    embedder = Embedder(
+        learner.encoder, world, trainer.eval_batch_size, _workers(trainer, world), trainer.eval_cache_gb, stop
+    )
+    inputs = {"data": track.fingerprints(), "backbone": learner.encoder.signature}
+    checkpoints = Checkpoints(folder.checkpoints)
+    saved = checkpoints.load_latest()
+    earlier_seconds = saved["seconds"] if saved else 0.0
+
+    def seconds() -> float:
+        return earlier_seconds + time.perf_counter() - started
+
+    def save(state: dict[str, Any], finished_tasks: int, step: int) -> None:
+        checkpoints.save({**state, "inputs": inputs, "seconds": seconds()}, finished_tasks, step)
+
+    evaluator = Evaluator(track, embedder, settings.drift)
+    loop = Loop(track, learner, embedder, evaluator, trainer, settings.seed, world, Monitor(), save)
+    if saved:
+        _check_same_inputs(saved["inputs"], inputs)
+        loop.load_state_dict(saved)
+
+    with ExitStack() as stack:
+        stack.enter_context(on_stop_signals(stop.set))
+        if world.is_main:
+            work = _work_left(loop)
+            monitor = monitor_run(
+                folder, settings.logger, experiment.config(), loop.position.global_step, work
+            )
+            loop.monitor = stack.enter_context(monitor)
+            embedder.on_images = loop.monitor.evaluated
+        history = loop.run()
+        results = summarise(history, track, experiment.config(), seconds())
+        results |= provenance(world.device, world.size, "bf16" if learner.encoder.bf16 else "fp32")
+        if world.is_main:
+            if (certificate := learner.method.certificate()) is not None:
+                save_state(folder.certificate, certificate, CERTIFICATE_FORMAT_VERSION)
+            folder.write_results(results)
+            loop.monitor.results(results)
+    return results
+
+
+def open_track(experiment: Experiment) -> Track:
+    settings, trains = experiment.settings, experiment.method.trains
+    trainer = settings.trainer
+    track = build_track(
+        settings.track, settings.order, settings.data, settings.seed, trains, trainer.early_stopping
+    )
+    if departures := track.departures():
+        log.warning("Scores will not be comparable with published ones:\n  %s", "\n  ".join(departures))
+    steps = {task.name: trainer.steps_for(len(task.splits.train)) for task in track.tasks if trains}
+    if few := [f"{name} ({count})" for name, count in steps.items() if count < FEW_STEPS]:
+        log.warning(
+            "Few updates on %s. trainer.steps_per_task or a smaller batch gives more.", ", ".join(few)
+        )
+    return track
+
+
+def build_learner(experiment: Experiment, track: Track, world: World) -> Learner:
+    settings, precision = experiment.settings, experiment.settings.trainer.precision
+    encoder = DualEncoder(load_backbone(settings.backbone), settings.adapter, settings.seed).to(world.device)
+    native_bf16 = world.device.type == "cuda" and torch.cuda.is_bf16_supported(including_emulation=False)
+    encoder.bf16 = precision == "bf16" or (precision == "auto" and native_bf16)
+    with seeded(settings.seed, "method"):
+        method = experiment.method(
+            experiment.method_settings, Run(encoder, track, settings.data, settings.seed)
+        )
+    return Learner(encoder, method.to(world.device), settings.trainer, world)
+
+
+def _workers(trainer: TrainerSettings, world: World) -> int:
+    """On a CPU the model itself needs the cores."""
+    if trainer.workers != "auto":
+        return trainer.workers
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    return 0 if world.device.type == "cpu" else min(16, max(1, cores // world.local_size - 1))
+
+
+def _check_same_inputs(saved: dict[str, Any], now: dict[str, Any]) -> None:
+    changed = [name for name, fingerprints in now["data"].items() if saved["data"].get(name) != fingerprints]
+    if not torch.allclose(saved["backbone"], now["backbone"], atol=1e-3):
+        changed.append("the backbone's weights")
+    if changed:
+        raise PiccaError(
+            f"Since this run began, these have changed: {', '.join(changed)}. Put them back, or start a new run."
+        )
+
+
+def _work_left(loop: Loop) -> Work:
+    track, settings, finished = loop.track, loop.settings, loop.position.finished_tasks
+    tests, held_out = (
+        sum(len(task.splits.test) for task in tasks) for tasks in (track.tasks, track.held_out)
+    )
+    evaluations = len(track.tasks) + 1 - len(loop.history.evaluations)
+    if not loop.learner.method.trains:
+        return Work(0, tests + held_out)
+    trained = -loop.position.step * settings.batch_size
+    for task in track.tasks[finished:]:
+        rows = len(task.splits.train)
+        epochs, steps = divmod(settings.steps_for(rows), -(-rows // settings.batch_size))
+        trained += epochs * rows + steps * settings.batch_size
+    return Work(max(trained, 0), evaluations * tests + (1 if loop.history.evaluations else 2) * held_out)

@@ -1,0 +1,51 @@
+"""The trainer's options. docs/configuration.md explains each."""
+
+import math
+from typing import Annotated, Literal
+
+from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt
+
+from picca.settings import PositiveShare, Settings
+
+LARGE_TASK_ROWS = 40_000
+
+
+class TrainerSettings(Settings):
+    name: str = "paper"
+
+    batch_size: PositiveInt = 1024
+    epochs: PositiveInt | Literal["auto"] = "auto"
+    steps_per_task: PositiveInt | None = None
+    lr_image: NonNegativeFloat = 1.5e-4
+    lr_text: NonNegativeFloat = 1e-4
+    task_lr_scale: dict[str, PositiveFloat] = Field(default_factory=dict)
+    warmup_steps: NonNegativeInt = 0
+    weight_decay: NonNegativeFloat = 0.05
+    clip_norm: PositiveFloat | None = 1.0
+    label_smoothing: Annotated[float, Field(ge=0, lt=1)] = 0.0
+    crop_scale: tuple[PositiveShare, PositiveShare] = (0.9, 1.0)
+    early_stopping: bool = True
+    patience: PositiveInt = 2
+    validate_every: PositiveInt | None = None
+    precision: Literal["auto", "fp32", "bf16"] = "auto"
+
+    accelerator: Literal["auto", "cpu", "cuda"] = "auto"
+    devices: PositiveInt = 1
+    micro_batch_size: PositiveInt | None = 128
+    eval_batch_size: PositiveInt = 128
+    eval_cache_gb: NonNegativeFloat = 32
+    workers: NonNegativeInt | Literal["auto"] = "auto"
+    checkpoint_every: PositiveInt | None = 200
+
+    def steps_for(self, rows: int) -> int:
+        """The paper gives small data sets up to three epochs, and large ones one."""
+        epochs = (3 if rows < LARGE_TASK_ROWS else 1) if self.epochs == "auto" else self.epochs
+        return self.steps_per_task or epochs * math.ceil(rows / self.batch_size)
+
+
+class DriftSettings(Settings):
+    """The measurement after each task. It is apart from the method's k and ridge, so that methods compare."""
+
+    k: PositiveInt = 64
+    ridge: PositiveFloat = 1e-3
+    pairs: PositiveInt = 4096
