@@ -48,6 +48,18 @@ EMOJI_THEMES = {
     "letter or number": ("alphanum", "keycap"),
     "meal": ("food-prepared", "food-asian", "food-sweet"),
 }
+THINGS = {
+    "mammal": ("animal-mammal",),
+    "bird": ("animal-bird",),
+    "insect": ("animal-bug",),
+    "fruit": ("food-fruit",),
+    "drink": ("drink",),
+    "piece of clothing": ("clothing",),
+    "musical instrument": ("musical-instrument",),
+    "tool": ("tool",),
+    "book": ("book-paper",),
+    "computer": ("computer",),
+}
 
 
 def main(openmoji: Path) -> None:
@@ -60,23 +72,25 @@ def main(openmoji: Path) -> None:
     train, test = per_class(samples, 30, 80), per_class(samples, 0, 30)
     write("demo_digits", DIGITS, "a handwritten digit {}.", train=train, test=test)
 
-    entries = [
-        entry for entry in json.loads((openmoji / "data/openmoji.json").read_bytes()) if not entry["skintone"]
-    ]
-    themed = [
-        (draw(openmoji, entry, 64), label)
-        for label, subgroups in enumerate(EMOJI_THEMES.values())
-        for entry in entries
-        if entry["subgroups"].startswith(subgroups) and "facing right" not in entry["annotation"]
-    ]
-    samples = shuffled(themed)
+    samples = shuffled(emoji(openmoji, EMOJI_THEMES, 64))
     train, test = per_class(samples, 12, 60), per_class(samples, 0, 12)
     write("demo_emoji", list(EMOJI_THEMES), "an emoji of a {}.", train=train, test=test)
 
-    groups = ("animal-", "food-fruit", "food-vegetable", "musical-instrument", "clothing", "tool", "sport")
-    things = [entry for entry in entries if entry["subgroups"].startswith(groups)]
-    test = [(draw(openmoji, entry, 128), label) for label, entry in enumerate(things)]
-    write("demo_things", [entry["annotation"] for entry in things], "a drawing of a {}.", test=test)
+    test = per_class(shuffled(emoji(openmoji, THINGS, 128)), 0, 30)
+    write("demo_things", list(THINGS), "a drawing of a {}.", test=test)
+
+
+def emoji(openmoji: Path, classes: dict[str, tuple[str, ...]], size: int) -> list[Sample]:
+    entries = json.loads((openmoji / "data/openmoji.json").read_bytes())
+    distinct = [
+        entry for entry in entries if not entry["skintone"] and "facing right" not in entry["annotation"]
+    ]
+    return [
+        (draw(openmoji, entry, size), label)
+        for label, subgroups in enumerate(classes.values())
+        for entry in distinct
+        if entry["subgroups"].startswith(subgroups)
+    ]
 
 
 def fashion(split: str) -> list[Sample]:

@@ -1,7 +1,6 @@
 """How both commands talk: plain log lines, and failures without a traceback."""
 
 import logging
-import os
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -22,7 +21,9 @@ def configure_logging(is_main: bool = True) -> None:
     logger = logging.getLogger("picca")
     logger.handlers, logger.propagate = [handler], False
     logger.setLevel(logging.INFO if is_main else logging.ERROR)
-    os.environ.setdefault("TRANSFORMERS_VERBOSITY", "error")
+    logging.getLogger().setLevel(
+        logging.WARNING
+    )  # Hydra leaves it at INFO, where libraries log every request
 
 
 @contextmanager

@@ -56,6 +56,6 @@ def _raise_errors(result: Tensor | PiccaError) -> Tensor:
 
 
 def _leave_signals_to_the_trainer(_worker: int) -> None:
-    """Terminals and Slurm signal every process of a job, and the trainer needs its workers to finish the step."""
+    """Terminals and Slurm signal all of a job's processes, and the trainer needs its workers to the end."""
     for number in STOP_SIGNALS:
         signal.signal(number, signal.SIG_IGN)

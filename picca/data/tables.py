@@ -19,7 +19,7 @@ HEADER_SEARCH_LINES = 20  # spreadsheets often have a title above the header
 
 
 def read_table(path: Path, required: Sequence[str]) -> Rows:
-    """(line number, row) for each row that is not blank. Column names are lower-cased; CSV cells stay text."""
+    """(line number, row) for each row that is not blank. Column names are lower-cased; cells stay text."""
     readers = {".jsonl": _json_lines, ".ndjson": _json_lines, ".parquet": _parquet}
     try:
         reader = readers.get(path.suffix.lower())

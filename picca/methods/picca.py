@@ -113,7 +113,7 @@ class PiCCA(Method):
         texts = self._anchor_task.texts(rows, *key)
         if len(texts.positive.unique()) < 2:
             raise PiccaError(
-                f"The anchor, {len(rows)} rows of {self._anchor_task.name}, needs at least two different texts. "
+                f"The anchor, {len(rows)} rows of {self._anchor_task.name}, needs two different texts. "
                 "Raise method.anchor.fraction, or set method.anchor.data."
             )
         pairing = Pairing(embedder.images(rows), embedder.texts(texts.strings), texts.prompts, texts.positive)

@@ -121,14 +121,14 @@ def _add_lora(model: nn.Module, blocks: list[str], settings: AdapterSettings) ->
         }
         if unmatched := wanted.difference(*projections.values()):
             raise PiccaError(
-                f"adapter.targets names {', '.join(sorted(unmatched))}, which matches no layer of its own in the "
-                f"adapted blocks. This backbone has: {', '.join(sorted(available))}."
+                f"adapter.targets names {', '.join(sorted(unmatched))}, which matches no layer of its own "
+                f"in the adapted blocks. This backbone has: {', '.join(sorted(available))}."
             )
     config = peft.LoraConfig(
         r=settings.rank,
         lora_alpha=settings.alpha,
         lora_dropout=settings.dropout,
-        # A pattern, because peft reads a list as suffixes, and "transformer.…" is one of "visual.transformer.…".
+        # A pattern: peft reads a list as suffixes, and "transformer.…" is one of "visual.transformer.…".
         target_modules="|".join(map(re.escape, projections)),
     )
     peft.inject_adapter_in_model(config, model)

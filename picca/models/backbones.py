@@ -88,7 +88,7 @@ def _check_weights_exist(name: str, pretrained: str | None) -> None:
 
 
 def _uses_quick_gelu(name: str, settings: BackboneSettings) -> bool:
-    """OpenAI's weights need QuickGELU. open_clip builds GELU for them and only warns, at a cost of 4 points."""
+    """OpenAI's weights need QuickGELU. open_clip builds GELU and only warns, at a cost of 4 points."""
     if settings.quick_gelu is not None:
         return settings.quick_gelu
     tags = open_clip.list_pretrained_tags_by_model(name)

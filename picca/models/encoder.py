@@ -97,7 +97,7 @@ class DualEncoder(nn.Module):
         return normalize(features.to(self.model.logit_scale.dtype), dim=-1)
 
     def _try_out(self) -> Tensor:
-        """Embed one image and one text, and refuse a tower that reads a layer's weight and so skips its adapter."""
+        """Embed an image and a text. Refuse a tower that reads a layer's weight, and so skips its adapter."""
         layers, called = lora_layers(self.model), set()
         hooks = [
             layer.register_forward_hook(lambda layer, *_: called.add(layer)) for layer in layers.values()

@@ -12,6 +12,7 @@ import open_clip
 import safetensors.torch
 import timm
 import torch
+import transformers
 from filelock import FileLock
 from torch import Tensor
 from torch.nn.functional import normalize
@@ -40,6 +41,7 @@ def lite_folder() -> Path:
 @torch.no_grad()
 def _build(folder: Path) -> dict[str, Tensor]:
     config = open_clip.get_model_config("picca-lite")
+    transformers.logging.set_verbosity_error()  # or it reports MiniLM's unused pooler as unexpected
     try:
         resnet = timm.create_model(config["vision_cfg"]["timm_model_name"], pretrained=True)
         model = open_clip.CustomTextCLIP(**config).eval()

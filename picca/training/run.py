@@ -123,7 +123,7 @@ def _check_same_inputs(saved: dict[str, Any], now: dict[str, Any]) -> None:
         changed.append("the backbone's weights")
     if changed:
         raise PiccaError(
-            f"Since this run began, these have changed: {', '.join(changed)}. Put them back, or start a new run."
+            f"Changed since this run began: {', '.join(changed)}. Put them back, or start a new run."
         )
 
 

@@ -1,0 +1,37 @@
+import os
+
+import pytest
+import torch
+
+from tests import toy_data
+
+
+@pytest.fixture(scope="session", autouse=True)
+def isolated(tmp_path_factory):
+    """No test reaches the network or the user's caches, in this process or in one that it starts."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("PICCA_CACHE", str(tmp_path_factory.mktemp("cache")))
+        patch.setenv("OMP_NUM_THREADS", "1")
+        torch.set_num_threads(1)
+        yield
+
+
+@pytest.fixture(scope="session")
+def data_root(tmp_path_factory):
+    root = tmp_path_factory.mktemp("data")
+    toy_data.write_all(root)
+    return root
+
+
+def pytest_configure():
+    # Before any import: these libraries read their variables once.
+    os.environ.update(
+        HF_HUB_OFFLINE="1", WANDB_MODE="offline", WANDB_ERROR_REPORTING="false", WANDB_X_DISABLE_STATS="true"
+    )
+    for name in [name for name in os.environ if name.startswith(("SLURM_", "PICCA_"))]:
+        del os.environ[name]
+
+
+def pytest_runtest_setup(item):
+    if item.get_closest_marker("gpu") and not torch.cuda.is_available():
+        pytest.skip("needs a CUDA device")

@@ -1,0 +1,84 @@
+"""Small prepared data sets whose images show their texts, so that even the debug backbone can learn them."""
+
+import io
+import json
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
+from PIL import Image
+
+COLOURS = {
+    "red": (220, 30, 30),
+    "green": (30, 200, 30),
+    "blue": (30, 30, 220),
+    "yellow": (230, 230, 30),
+    "white": (240, 240, 240),
+    "black": (15, 15, 15),
+}
+NAMES = list(COLOURS)
+
+
+def encode(image, format="PNG", **options):
+    file = io.BytesIO()
+    image.save(file, format, **options)
+    return file.getvalue()
+
+
+def picture(colour, rng):
+    pixels = np.array(COLOURS[colour]) + rng.normal(0, 25, (36, 40, 3))
+    return encode(Image.fromarray(pixels.clip(0, 255).astype(np.uint8)))
+
+
+def write_split(file, rows, classes=None):
+    """`rows` are dicts whose `image` is bytes, or a Hugging Face image struct."""
+    rows = [
+        {**row, "image": {"bytes": row["image"], "path": f"{number}.png"}}
+        if isinstance(row["image"], bytes)
+        else row
+        for number, row in enumerate(rows)
+    ]
+    table = pa.Table.from_pylist(rows)
+    if classes:
+        features = {"image": {"_type": "Image"}, "label": {"names": classes, "_type": "ClassLabel"}}
+        table = table.replace_schema_metadata({"huggingface": json.dumps({"info": {"features": features}})})
+    file.parent.mkdir(parents=True, exist_ok=True)
+    pq.write_table(table, file)
+
+
+def write_dataset(folder, columns, classes=None, sizes=(("train", 30), ("test", 12))):
+    """`columns(number)` gives a row's colour and its other columns."""
+    rng = np.random.default_rng(sum(folder.name.encode()))
+    for split, size in sizes:
+        rows = [{"image": picture(colour, rng), **rest} for colour, rest in map(columns, range(size))]
+        write_split(folder / f"{split}.parquet", rows, classes)
+
+
+def write_classification(folder, classes, **options):
+    write_dataset(
+        folder, lambda n: (classes[n % len(classes)], {"label": n % len(classes)}), classes, **options
+    )
+
+
+def captioned(number):
+    colour = NAMES[number % 6]
+    captions = [f"a {'big ' * extra}{colour} thing, number {number}" for extra in range(1 + number % 3)]
+    return colour, {"captions": captions, "year": 2011 + number % 4}
+
+
+def contrasted(number):
+    colour, other, concept = NAMES[number % 6], NAMES[(number + 1) % 6], ("hat", "car")[number // 6 % 2]
+    return colour, {
+        "positive": f"a {colour} {concept}",
+        "negative": f"a {other} {concept}",
+        "concept": concept,
+    }
+
+
+def write_all(root):
+    write_classification(root / "warm", ["red", "yellow", "white"])
+    write_classification(root / "cool", ["green", "blue", "black", "white"])
+    write_classification(root / "unseen", ["red", "blue"], sizes=[("test", 10)])
+    write_dataset(root / "photos", captioned)
+    write_dataset(root / "sketches", captioned)
+    write_dataset(root / "swaps", contrasted)
