@@ -18,6 +18,7 @@ label: null      # names this variant in W&B and in reports
 
 data:
   root: ${oc.env:PICCA_DATA,data}
+  download: true  # prepare a missing data set on first use, if it can download by itself
   skip_bad_images: false
 
 # After each task: the model's geometry against the pretrained one's, on fixed test pairs.

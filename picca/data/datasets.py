@@ -18,6 +18,7 @@ CARD = "dataset.json"
 
 class DataSettings(Settings):
     root: Path = Path("data")
+    download: bool = True
     skip_bad_images: bool = False
 
 
