@@ -11,7 +11,7 @@ from hydra.core.config_store import ConfigStore
 from hydra.core.global_hydra import GlobalHydra
 from hydra.core.override_parser.overrides_parser import OverridesParser
 from hydra.errors import HydraException, MissingConfigException
-from omegaconf import OmegaConf
+from omegaconf import DictConfig, OmegaConf
 
 from picca.errors import PiccaError, did_you_mean
 
@@ -23,10 +23,15 @@ def compose_config(overrides: list[str]) -> dict[str, Any]:
     """The config that `train.py OVERRIDES` would run."""
     GlobalHydra.instance().clear()
     with initialize_config_dir(str(CONFIG_DIR), version_base="1.3"):
-        config: Any = OmegaConf.to_container(
-            compose("train", with_open_clip_backbones(overrides)), resolve=True
-        )
-    return config
+        composed = compose("train", with_open_clip_backbones(overrides), return_hydra_config=True)
+    return plain_config(composed, composed.hydra.runtime.choices)
+
+
+def plain_config(composed: DictConfig, choices: Mapping[str, str | None]) -> dict[str, Any]:
+    """Resolved, and with the option that was chosen in each group."""
+    own = OmegaConf.masked_copy(composed, [str(key) for key in composed if key != "hydra"])
+    config: Any = OmegaConf.to_container(own, resolve=True, throw_on_missing=True)
+    return config | {"choices": {group: option for group, option in choices.items() if "hydra/" not in group}}
 
 
 def with_open_clip_backbones(arguments: list[str]) -> list[str]:

@@ -7,16 +7,15 @@ import secrets
 import sys
 from datetime import datetime
 from pathlib import Path
-from typing import Any
 
 import hydra
 from hydra.core.hydra_config import HydraConfig
 from hydra.errors import HydraException
 from hydra.types import RunMode
-from omegaconf import DictConfig, OmegaConf
+from omegaconf import DictConfig
 from omegaconf.errors import OmegaConfBaseException
 
-from picca.cli.composition import CONFIG_DIR, explain, with_open_clip_backbones
+from picca.cli.composition import CONFIG_DIR, explain, plain_config, with_open_clip_backbones
 from picca.cli.console import plain_failures
 from picca.errors import PiccaError, first_line
 
@@ -41,10 +40,7 @@ def _job(composed: DictConfig) -> float | None:
     from picca.cli.job import run_job  # only now: torch takes seconds to import, and --help needs none of it
 
     job = HydraConfig.get()
-    config: Any = OmegaConf.to_container(composed, resolve=True, throw_on_missing=True)
-    config["choices"] = {
-        group: option for group, option in job.runtime.choices.items() if "hydra/" not in group
-    }
+    config = plain_config(composed, job.runtime.choices)
     try:
         return run_job(config, Path(job.runtime.output_dir), list(job.overrides.task))
     except PiccaError as error:

@@ -13,6 +13,7 @@ from pydantic import Field, NonNegativeInt, PositiveFloat, PositiveInt
 from torch import nn
 
 from picca.errors import PiccaError
+from picca.models.lora import ADAPTER, FusedLinear
 from picca.settings import Settings
 
 Target = Literal["q", "k", "v", "out", "mlp_in", "mlp_out", "conv"]
@@ -74,7 +75,7 @@ def merged(model: nn.Module) -> Iterator[None]:
             base = layer.get_base_layer()
             plain = copy.copy(base)
             with torch.no_grad():
-                weight = nn.Parameter(base.weight + layer.get_delta_weight("default"), requires_grad=False)
+                weight = nn.Parameter(base.weight + layer.get_delta_weight(ADAPTER), requires_grad=False)
             plain._parameters = {**base._parameters, "weight": weight}
             model.set_submodule(name, plain)
         yield
@@ -131,6 +132,7 @@ def _add_lora(model: nn.Module, blocks: list[str], settings: AdapterSettings) ->
         # A pattern: peft reads a list as suffixes, and "transformer.…" is one of "visual.transformer.…".
         target_modules="|".join(map(re.escape, projections)),
     )
+    config._register_custom_module({nn.Linear: FusedLinear})
     peft.inject_adapter_in_model(config, model)
 
 

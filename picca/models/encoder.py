@@ -1,6 +1,5 @@
 """A backbone with its adapters: pixels and strings in, unit embeddings out."""
 
-import functools
 from collections.abc import Sequence
 from typing import Any, Self
 
@@ -19,6 +18,7 @@ from picca.seeds import seeded
 
 # Texts are run in buckets of similar length. A further bucket is opened if it saves this many padding tokens.
 BUCKET_SAVING = {"cpu": 128, "cuda": 8192}
+CACHED_TEXTS = 2**15
 
 
 class DualEncoder(nn.Module):
@@ -30,7 +30,8 @@ class DualEncoder(nn.Module):
         with seeded(seed, "adapters"):
             adapt(self.model, adapter)
         self.image_tower, self.text_tower = image_tower(self.model), text_tower(self.model)
-        self._tokens = functools.lru_cache(2**15)(lambda text: backbone.tokenizer([text])[0])
+        self._tokenizer = backbone.tokenizer
+        self._token_cache: dict[str, Tensor] = {}
         self.eval()
         # Two embeddings from before any training, by which a checkpoint recognises its backbone.
         self.signature = self._try_out()
@@ -46,10 +47,9 @@ class DualEncoder(nn.Module):
 
     @property
     def logit_scale(self) -> Tensor:
+        """While it trains it is capped, as in CLIP's own training."""
         scale = self.model.logit_scale.exp()
-        return (
-            scale.clamp(max=100) if self.model.logit_scale.requires_grad else scale
-        )  # as in CLIP's training
+        return scale.clamp(max=100) if self.model.logit_scale.requires_grad else scale
 
     def train(self, mode: bool = True) -> Self:
         """Only the adapters' dropout follows the mode. The backbone's dropout and BatchNorm never train."""
@@ -77,7 +77,7 @@ class DualEncoder(nn.Module):
         return self._unit(features)
 
     def encode_texts(self, texts: Sequence[str]) -> Tensor:
-        tokens = torch.stack([self._tokens(text) for text in texts])
+        tokens = self._tokenize(texts)
         lengths, order = self.text_tower.lengths(tokens).sort(stable=True)
         tokens = tokens[order].to(self.device, non_blocking=True)
         sizes = bucket_sizes(lengths, BUCKET_SAVING[self.device.type])
@@ -89,6 +89,14 @@ class DualEncoder(nn.Module):
     def no_embeddings(self) -> Tensor:
         """[0, d], for a process whose share of a batch is empty."""
         return self.model.logit_scale.new_zeros(0, self.dim)
+
+    def _tokenize(self, texts: Sequence[str]) -> Tensor:
+        """Class prompts recur in every step."""
+        if len(self._token_cache) > CACHED_TEXTS:
+            self._token_cache.clear()
+        if new := [text for text in texts if text not in self._token_cache]:
+            self._token_cache.update(zip(new, self._tokenizer(new), strict=True))
+        return torch.stack([self._token_cache[text] for text in texts])
 
     def _autocast(self) -> torch.autocast:
         return torch.autocast(self.device.type, torch.bfloat16, enabled=self.bf16)

@@ -1,5 +1,6 @@
 """The loop over tasks and steps. It alone optimises, evaluates and saves."""
 
+import math
 import time
 from collections.abc import Callable
 from dataclasses import asdict, dataclass
@@ -9,6 +10,7 @@ from picca.data.images import Framing
 from picca.data.loading import prefetched
 from picca.errors import Stopped
 from picca.reporting.monitor import Monitor
+from picca.reporting.progress import Activity
 from picca.reporting.results import Evaluation, History
 from picca.tracks.task import Task
 from picca.tracks.track import Track
@@ -56,10 +58,25 @@ class Loop:
             self._evaluate()
         return self.history
 
+    def images_left(self) -> dict[Activity, int]:
+        """For the progress bar. Early stopping can only shorten it."""
+        track, batch_size, done = self.track, self.settings.batch_size, len(self.history.evaluations)
+        tests, held_out = (
+            sum(len(task.splits.test) for task in each) for each in (track.tasks, track.held_out)
+        )
+        if not self.learner.method.trains:
+            return {"training": 0, "evaluating": tests + held_out}
+        training = -self.position.step * batch_size
+        for rows in (len(task.splits.train) for task in track.tasks[self.position.finished_tasks :]):
+            epochs, steps = divmod(self.settings.steps_for(rows), math.ceil(rows / batch_size))
+            training += epochs * rows + steps * batch_size
+        evaluating = (len(track.tasks) + 1 - done) * tests + (1 if done else 2) * held_out
+        return {"training": training, "evaluating": evaluating}
+
     def _learn(self, task: Task) -> None:
         method = self.learner.method
         if self.position.step == 0:
-            self.monitor.phase(f"{task.name}: starting")
+            self.monitor.phase(task.name, None)
             method.start_task(task, self.embedder)
         if method.trains:
             self._optimiser = self._optimiser or self._new_optimiser(task)
@@ -81,7 +98,7 @@ class Loop:
         validate_every = settings.validate_every or batches.per_epoch
         validates = len(task.splits.val) > 0 and validate_every < last
 
-        self.monitor.phase(f"{task.name}: training")
+        self.monitor.phase(task.name, "training")
         steps, on_gpu = range(position.step, last), self.world.device.type == "cuda"
         with prefetched(batches.pixels, steps, self.embedder.workers, on_gpu) as stream:
             for step in steps:
@@ -115,7 +132,7 @@ class Loop:
         finished, evaluations = self.position.finished_tasks, self.history.evaluations
         if len(evaluations) > finished:
             return
-        self.monitor.phase(f"{self.track.tasks[finished - 1].name if finished else 'zero-shot'}: evaluating")
+        self.monitor.phase(self.track.tasks[finished - 1].name if finished else "zero-shot", "evaluating")
         started = time.perf_counter()
         if finished and not self.learner.method.trains:
             evaluations.append(evaluations[0])

@@ -12,7 +12,7 @@ from picca.errors import PiccaError
 from picca.methods.base import Run
 from picca.models.backbones import load_backbone
 from picca.models.encoder import DualEncoder
-from picca.reporting.monitor import Monitor, Work, monitor_run
+from picca.reporting.monitor import Monitor, monitor_run
 from picca.reporting.provenance import provenance
 from picca.reporting.results import summarise
 from picca.reporting.run_folder import RunFolder
@@ -64,7 +64,7 @@ def run_experiment(experiment: Experiment, folder: RunFolder, world: World) -> d
     with ExitStack() as stack:
         stack.enter_context(on_stop_signals(stop.set))
         if world.is_main:
-            work = _work_left(loop)
+            work = loop.images_left()
             monitor = monitor_run(
                 folder, settings.logger, experiment.config(), loop.position.global_step, work
             )
@@ -125,19 +125,3 @@ def _check_same_inputs(saved: dict[str, Any], now: dict[str, Any]) -> None:
         raise PiccaError(
             f"Changed since this run began: {', '.join(changed)}. Put them back, or start a new run."
         )
-
-
-def _work_left(loop: Loop) -> Work:
-    track, settings, finished = loop.track, loop.settings, loop.position.finished_tasks
-    tests, held_out = (
-        sum(len(task.splits.test) for task in tasks) for tasks in (track.tasks, track.held_out)
-    )
-    evaluations = len(track.tasks) + 1 - len(loop.history.evaluations)
-    if not loop.learner.method.trains:
-        return Work(0, tests + held_out)
-    trained = -loop.position.step * settings.batch_size
-    for task in track.tasks[finished:]:
-        rows = len(task.splits.train)
-        epochs, steps = divmod(settings.steps_for(rows), -(-rows // settings.batch_size))
-        trained += epochs * rows + steps * settings.batch_size
-    return Work(max(trained, 0), evaluations * tests + (1 if loop.history.evaluations else 2) * held_out)

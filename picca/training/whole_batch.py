@@ -19,7 +19,6 @@ from torch import Tensor
 
 from picca.models.encoder import DualEncoder
 from picca.seeds import seeded
-from picca.tracks.task import index_distinct
 from picca.training.world import World
 
 TEXTS_PER_IMAGE = 4  # four full-length texts take about the memory of one image
@@ -40,6 +39,8 @@ class WholeBatch:
     ) -> None:
         self._encoder, self._world, self._micro_batch_size, self._key = encoder, world, micro_batch_size, key
         self._micro_batches: list[_MicroBatch] = []
+        self._text_embeddings: list[Tensor] = []
+        self._text_rows: dict[str, int] = {}
 
     def images(self, pixels: Tensor, total: int) -> Tensor:
         """[total, d], from this process's share of the pixels."""
@@ -48,13 +49,19 @@ class WholeBatch:
         return self._embed([partial(self._encoder.encode_frozen, part) for part in frozen], total)
 
     def texts(self, texts: Sequence[str]) -> Tensor:
-        distinct, index = index_distinct(texts)
-        mine = distinct[self._world.share(len(distinct))]
-        size = TEXTS_PER_IMAGE * (self._micro_batch_size or len(distinct))
-        passes = [
-            partial(self._encoder.encode_texts, mine[at : at + size]) for at in range(0, len(mine), size)
-        ]
-        return self._embed(passes, len(distinct))[index.to(self._world.device)]
+        """[len(texts), d]. No text is embedded twice in a step, in one call or across several."""
+        if new := [text for text in dict.fromkeys(texts) if text not in self._text_rows]:
+            mine = new[self._world.share(len(new))]
+            size = TEXTS_PER_IMAGE * (self._micro_batch_size or len(new))
+            passes = [
+                partial(self._encoder.encode_texts, mine[at : at + size]) for at in range(0, len(mine), size)
+            ]
+            self._text_embeddings.append(self._embed(passes, len(new)))
+            self._text_rows |= {text: row for row, text in enumerate(new, len(self._text_rows))}
+        index = torch.tensor([self._text_rows[text] for text in texts])
+        return torch.cat(self._text_embeddings).index_select(
+            0, index.to(self._world.device, non_blocking=True)
+        )
 
     def backward(self, loss: Tensor, gradients: Tensor) -> None:
         """Fill `gradients`, the zeroed buffer of which every parameter's `.grad` is a view."""

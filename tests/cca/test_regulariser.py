@@ -137,7 +137,7 @@ def test_every_option_changes_the_gradient(options):
     [
         ({"pairing": "hungarian"}, {}),
         ({"whitening": "newton_schulz"}, {}),
-        ({"solver": "power", "power_steps": 12}, {}),
+        ({"solver": "power", "power_steps": 30}, {}),
         ({"beta": 0}, {"covariance": "batch"}),
         ({"beta": 1}, {"covariance": "batch"}),
         ({"beta": 1, "view_covariance": "running"}, {"covariance": "batch"}),

@@ -1,0 +1,48 @@
+"""peft's LoRA layer, with the same weights and result, in fewer passes over memory."""
+
+import math
+from typing import Any
+
+import torch
+from peft.tuners import lora
+from torch import Tensor
+from torch.nn.functional import dropout, linear
+
+ADAPTER = "default"  # peft's name for a model's only adapter
+
+
+class FusedLinear(lora.Linear):
+    """W x + s B A dropout(x). The scalings and the sum happen inside the last matrix product."""
+
+    def forward(self, x: Tensor, *args: Any, **kwargs: Any) -> Tensor:
+        if self.merged or self.disable_adapters:
+            return super().forward(x, *args, **kwargs)
+        rows = x.flatten(0, -2)
+        if torch.is_autocast_enabled(x.device.type):  # once, and not in each product
+            rows = rows.to(torch.get_autocast_dtype(x.device.type))
+        layer = self.lora_dropout[ADAPTER]
+        dropped, rescale = drop(rows, getattr(layer, "p", 0) if layer.training else 0)
+        low_rank = linear(dropped, self.lora_A[ADAPTER].weight)
+        output = self.base_layer(rows)
+        output.addmm_(
+            low_rank, self.lora_B[ADAPTER].weight.mT.to(output.dtype), alpha=self.scaling[ADAPTER] * rescale
+        )
+        return output.unflatten(0, x.shape[:-1])
+
+
+def drop(x: Tensor, p: float) -> tuple[Tensor, float]:
+    """Dropout, and the factor that its result still needs.
+
+    On a CPU, a random number for each element takes a fifth of a step. The gaps between dropped elements
+    are geometric, so drawing those gives the same distribution from p times as many numbers.
+    """
+    if p == 0:
+        return x, 1.0
+    if x.device.type != "cpu":
+        return dropout(x, p), 1.0
+    expected = p * x.numel()
+    enough = int(expected + 10 * math.sqrt(expected) + 30)  # falls short less than once in 1e20 draws
+    gaps = torch.rand(enough).neg_().log1p_().div_(math.log1p(-p)).clamp_(max=x.numel()).long() + 1
+    positions = gaps.cumsum(0) - 1
+    inside = positions[: torch.searchsorted(positions, x.numel())]
+    return x.flatten().index_fill(0, inside, 0).view_as(x), 1 / (1 - p)

@@ -1,0 +1,202 @@
+import copy
+
+import open_clip
+import pytest
+import torch
+import transformers
+from peft.tuners import lora
+
+from picca.errors import PiccaError
+from picca.models.adapters import AdapterSettings, lora_layers, merged
+from picca.models.backbones import Backbone
+from picca.models.encoder import DualEncoder, bucket_sizes
+from picca.models.lora import drop
+
+TEXTS = [
+    "a dog",
+    "wow! ! ! a very loud caption!",
+    "a dog " * 100,
+    "x",
+    *(f"a {'big ' * n}cat" for n in range(30)),
+]
+VIT = {"image_size": 32, "patch_size": 8, "layers": 2, "width": 32, "head_width": 16}
+TEXT = {"layers": 2, "width": 32, "heads": 2}
+# The towers of lite, ConvNeXt CLIPs and SigLIP, in small.
+FAMILIES = {
+    "clip": (VIT, TEXT),
+    "lite": ({"timm_model_name": "test_resnet", "image_size": 32}, "bert"),
+    "convnext": ({"timm_model_name": "test_convnext", "image_size": 32, "timm_pool": ""}, TEXT),
+    "siglip": (
+        {"timm_model_name": "test_vit", "image_size": 160, "timm_pool": "avg"},
+        {**TEXT, "no_causal_mask": True, "pool_type": "last"},
+    ),
+}
+
+
+@pytest.fixture(scope="module")
+def build(tmp_path_factory):
+    bert = tmp_path_factory.mktemp("bert")
+    sizes = {"hidden_size": 32, "intermediate_size": 64, "num_hidden_layers": 2, "num_attention_heads": 2}
+    transformers.BertConfig(vocab_size=49408, **sizes).save_pretrained(bert)
+
+    def build(family="clip", **adapter):
+        """The adapted encoder, and the stock model that it started as."""
+        torch.manual_seed(0)
+        vision, text = FAMILIES[family]
+        if text == "bert":
+            text = {"hf_model_name": str(bert), "hf_model_pretrained": False, "hf_pooler_type": "mean_pooler"}
+        model = (open_clip.CLIP if text is TEXT else open_clip.CustomTextCLIP)(16, vision, text).eval()
+        model.visual.preprocess_cfg = {"size": vision["image_size"], "mean": (0.5,) * 3, "std": (0.25,) * 3}
+        for parameter in model.parameters():  # timm starts residual branches at zero
+            parameter.data += 0.05 * torch.randn_like(parameter)
+        stock = copy.deepcopy(model)
+        return DualEncoder(Backbone(model, open_clip.tokenize), AdapterSettings(**adapter)), stock
+
+    return build
+
+
+def pixels(encoder):
+    generator = torch.Generator().manual_seed(0)
+    return torch.randint(256, (4, *encoder.preprocess.input_size), dtype=torch.uint8, generator=generator)
+
+
+def embed(encoder):
+    return torch.cat([encoder.encode_images(pixels(encoder)), encoder.encode_texts(TEXTS)])
+
+
+def embed_plainly(model, encoder):
+    image = model.encode_image((pixels(encoder) / 255 - 0.5) / 0.25, normalize=True)
+    return torch.cat([image, model.encode_text(open_clip.tokenize(TEXTS), normalize=True)])
+
+
+def loss(embeddings):
+    return (embeddings[:4] @ embeddings[4:].T).logsumexp(1).sum()
+
+
+def train(encoder, steps=2):
+    optimiser = torch.optim.AdamW(encoder.trainable().values(), 1e-2, weight_decay=0)
+    for _ in range(steps):
+        optimiser.zero_grad()
+        loss(embed(encoder.train())).backward()
+        optimiser.step()
+    return encoder.eval()
+
+
+@pytest.mark.parametrize("blocks", [None, 1])
+@pytest.mark.parametrize("family", FAMILIES)
+def test_fresh_adapters_and_every_shortcut_leave_the_stock_embeddings(build, family, blocks):
+    encoder, stock = build(family, image_blocks=blocks)
+    torch.testing.assert_close(embed(encoder), embed_plainly(stock, encoder))
+
+
+@pytest.mark.parametrize("family", FAMILIES)
+def test_shortcuts_leave_the_gradients_of_plain_peft(build, family, monkeypatch):
+    encoder = train(build(family, image_blocks=1, alpha=32)[0])
+    weights = list(encoder.trainable().values())
+    ours = torch.autograd.grad(loss(embed(encoder)), weights)
+    monkeypatch.setattr("picca.models.lora.FusedLinear.forward", lora.Linear.forward)
+    torch.testing.assert_close(
+        ours, torch.autograd.grad(loss(embed_plainly(encoder.model, encoder)), weights), rtol=1e-3, atol=1e-5
+    )
+
+
+@pytest.mark.parametrize("family", FAMILIES)
+def test_every_adapter_and_nothing_else_has_changed_after_two_steps(build, family):
+    encoder, _ = build(family)
+    before = copy.deepcopy(encoder.model.state_dict())
+    after = train(encoder).model.state_dict()
+    changed = {name for name in before if not torch.equal(before[name], after[name])}
+    assert changed == {name for name in before if "lora_" in name}
+    assert {name.startswith("visual.") for name in changed} == {True, False}
+
+
+@pytest.mark.parametrize("family", ["clip", "lite", "siglip"])
+def test_all_six_projections_are_adapted(build, family):
+    named = build(family, targets=("q", "k", "v", "out", "mlp_in", "mlp_out"))[0]
+    assert sum(not name.startswith("visual.") for name in lora_layers(named.model)) == 2 * 6
+    assert set(lora_layers(named.model)) == {
+        n for n in lora_layers(build(family)[0].model) if family != "lite" or "text" in n
+    }
+
+
+def test_text_blocks_do_not_reach_into_the_image_tower(build):
+    names = lora_layers(build(image_blocks=0, text_blocks=1, targets=("q",))[0].model)
+    assert list(names) == ["transformer.resblocks.1.attn.q_proj"]
+
+
+@pytest.mark.parametrize(
+    ("family", "adapter"),
+    [("clip", {"targets": ("q", "conv")}), ("siglip", {"targets": ("q",), "text_blocks": 0})],
+)
+def test_a_target_that_matches_nothing_is_refused(build, family, adapter):
+    with pytest.raises(PiccaError, match="matches no layer"):
+        build(family, **adapter)
+
+
+def test_last_block_and_full_train_what_they_say(build):
+    last = {name.partition(".resblocks.")[2][0] for name in build(name="last_block")[0].trainable()}
+    full = build(name="full")[0]
+    assert last == {"1"}
+    assert set(dict(full.model.named_parameters())) - set(full.trainable()) == {"logit_scale"}
+    assert "logit_scale" in build(train_logit_scale=True)[0].trainable()
+
+
+def test_batch_norm_statistics_and_the_backbones_dropout_stay_off(build):
+    encoder, _ = build("lite", name="full")
+    before = copy.deepcopy(dict(encoder.named_buffers()))
+    assert any("running_mean" in name for name in before)
+    train(encoder).train()
+    torch.testing.assert_close(dict(encoder.named_buffers()), before, rtol=0, atol=0)
+    assert torch.equal(embed(encoder), embed(encoder))
+
+
+def test_adapter_dropout_follows_the_mode(build):
+    encoder = train(build()[0])
+    assert torch.equal(embed(encoder), embed(encoder))
+    assert not torch.equal(embed(encoder.train()), embed(encoder))
+
+
+@pytest.mark.parametrize("p", [0.05, 0.5])
+def test_sparse_dropout_drops_each_element_independently(p):
+    torch.manual_seed(0)
+    kept = torch.stack([drop(torch.ones(2, 5), p)[0].flatten() for _ in range(20_000)])
+    assert drop(torch.ones(3), p)[1] == 1 / (1 - p)
+    torch.testing.assert_close(kept.mean(0), torch.full((10,), 1 - p), atol=0.012, rtol=0)
+    torch.testing.assert_close(kept.T.corrcoef(), torch.eye(10), atol=0.03, rtol=0)
+
+
+def test_weights_stay_float32_under_bf16(build):
+    encoder, _ = build()
+    exact = embed(encoder)
+    encoder.bf16 = True
+    assert 0 < (embed(encoder) - exact).abs().max() < 0.05
+    train(encoder)
+    assert {x.dtype for x in (*encoder.parameters(), embed(encoder))} == {torch.float32}
+
+
+@pytest.mark.parametrize("family", ["clip", "lite"])
+def test_merging_gives_the_same_embeddings_and_moves_no_weight(build, family):
+    encoder = train(build(family, alpha=32)[0])
+    expected, before = embed(encoder), copy.deepcopy(encoder.state_dict())
+    with merged(encoder.model):
+        assert not lora_layers(encoder.model)
+        torch.testing.assert_close(embed(encoder), expected)
+    torch.testing.assert_close(encoder.state_dict(), before, rtol=0, atol=0)
+
+
+@pytest.mark.parametrize("family", FAMILIES)
+def test_a_caption_does_not_depend_on_its_batch(build, family):
+    encoder, _ = build(family)
+    alone = torch.cat([encoder.encode_texts([text]) for text in TEXTS[:4]])
+    torch.testing.assert_close(alone, encoder.encode_texts(TEXTS)[:4])
+
+
+def test_a_long_caption_is_cut_with_its_end_token_kept(build):
+    encoder, _ = build()
+    long, fitting, shorter = encoder.encode_texts(["dog " * 500, "dog " * 75, "dog " * 74])
+    torch.testing.assert_close(long, fitting)
+    assert not torch.allclose(long, shorter, atol=1e-3)
+
+
+def test_buckets_split_only_where_it_pays():
+    assert bucket_sizes(torch.tensor([5] * 10 + [6] * 10 + [70] * 2), min_saving=50) == [20, 2]

@@ -1,0 +1,25 @@
+import pytest
+import wandb
+
+from picca.reporting.wandb_log import LoggerSettings, WandbLog
+from tests import runs
+
+
+@pytest.mark.parametrize(("logged_in", "mode"), [(True, "online"), (False, "offline")])
+def test_it_is_offline_unless_the_user_is_logged_in(logged_in, mode, tmp_path, monkeypatch):
+    asked = {}
+    monkeypatch.delenv("WANDB_MODE")
+    monkeypatch.setattr(wandb, "login", lambda prompt, verify: logged_in)
+    monkeypatch.setattr(wandb, "init", lambda **options: asked.update(options))
+    WandbLog(LoggerSettings(), tmp_path, runs.experiment([]).config())
+    assert asked["mode"] == mode
+
+
+@pytest.mark.parametrize("broken", ["wandb.init", "wandb.Run.log", "wandb.Table"])
+def test_a_wandb_failure_does_not_cost_the_run(broken, data_root, tmp_path, monkeypatch, capsys):
+    def fail(*_, **__):
+        raise ConnectionError("it is down")
+
+    monkeypatch.setattr(broken, fail)
+    assert "avg" in runs.run(tmp_path, runs.toy(data_root, "logger=wandb", "method=finetune"))["metrics"]
+    assert capsys.readouterr().err.count("W&B failed (it is down)") == 1

@@ -1,0 +1,85 @@
+"""What holds for every method and every config, found by looking and not by listing."""
+
+import importlib
+import pkgutil
+
+import pytest
+import torch
+
+import picca.methods
+from picca.cli.composition import CONFIG_DIR, compose_config
+from picca.errors import PiccaError
+from picca.methods.base import Method
+from picca.tracks.protocols import PROTOCOLS
+from picca.training.experiment import RunSettings
+from tests import runs
+
+OPTIONS = sorted(f"{file.parent.name}={file.stem}" for file in CONFIG_DIR.glob("*/*.yaml"))
+
+
+@pytest.mark.parametrize("option", OPTIONS)
+def test_every_config_makes_a_valid_experiment(option):
+    config = runs.experiment([option]).config()
+    group, name = option.split("=")
+    if group in ("backbone", "adapter", "order", "method", "trainer"):
+        assert config[group]["name"] == name
+    assert runs.build_experiment(config).config() == config
+
+
+def test_every_method_class_has_a_config():
+    modules = (f"picca.methods.{module.name}" for module in pkgutil.iter_modules(picca.methods.__path__))
+    classes = {
+        value
+        for module in map(importlib.import_module, modules)
+        for value in vars(module).values()
+        if isinstance(value, type) and issubclass(value, Method) and value is not Method
+    }
+    assert classes == {runs.experiment([f"method={name}"]).method for name in runs.METHODS}
+
+
+@pytest.mark.parametrize("method", runs.METHODS)
+def test_a_methods_config_lists_its_options_with_their_defaults(method):
+    built = runs.experiment([f"method={method}"])
+    assert built.method_settings == built.method.Settings(name=method)
+    assert set(compose_config([f"method={method}"])["method"]) == {
+        "_target_",
+        *built.method.Settings.model_fields,
+    }
+
+
+def test_the_default_config_is_the_librarys_defaults():
+    settings = runs.experiment([]).settings
+    assert settings == RunSettings(track=settings.track)
+
+
+@pytest.mark.parametrize("track", PROTOCOLS)
+def test_each_tracks_config_is_its_protocol(track):
+    settings = runs.experiment([f"track={track}"]).settings.track
+    assert settings.tasks in PROTOCOLS[track].streams
+    assert settings.shots in PROTOCOLS[track].shots
+
+
+@pytest.mark.parametrize("option", [option for option in OPTIONS if option.startswith("order=")])
+@pytest.mark.parametrize("track", ["mtil", "xtail"])
+def test_every_order_places_every_task(option, track):
+    settings = runs.experiment([option, f"track={track}"]).settings
+    assert sorted(settings.order.arrange(settings.track.tasks, track)) == sorted(settings.track.tasks)
+
+
+@pytest.mark.parametrize("track", runs.TRACKS)
+@pytest.mark.parametrize("method", runs.METHODS)
+def test_every_method_runs_on_every_track_or_says_why_not(method, track, data_root, tmp_path):
+    overrides = runs.toy(data_root, f"method={method}", track=track)
+    method_class = runs.experiment([f"method={method}"]).method
+    if PROTOCOLS[track].kind not in method_class.kinds:
+        with pytest.raises(PiccaError, match=f"method={method} is for"):
+            runs.run(tmp_path, overrides)
+        return
+
+    results = runs.run(tmp_path, overrides)
+
+    assert set(results["metrics"]) == set(PROTOCOLS[track].metric_names)
+    matrix = torch.tensor(results["matrix"])
+    assert matrix.shape == (2, 2) and matrix.min() >= 0 and matrix.max() <= 100
+    moved = [value.any() for name, value in runs.final_state(tmp_path)["weights"].items() if "lora_B" in name]
+    assert all(moved) if method_class.trains else not any(moved)

@@ -1,0 +1,88 @@
+import numpy as np
+import pytest
+
+from picca.errors import PiccaError
+from picca.training.run import open_track
+from tests import runs, toy_data
+
+
+def track(root, *overrides, track="mtil"):
+    return open_track(runs.experiment(runs.toy(root, *overrides, track=track)))
+
+
+def test_validation_is_a_seeded_tenth_of_train(data_root):
+    first, again, other = (track(data_root, f"seed={seed}").tasks[0].splits for seed in (0, 0, 1))
+    assert (len(first.train), len(first.val)) == (27, 3)
+    assert first.val.pack is first.train.pack and not set(first.val.rows) & set(first.train.rows)
+    assert list(first.val.rows) == list(again.val.rows) != list(other.val.rows)
+    assert len(track(data_root, "trainer.early_stopping=false").tasks[0].splits.train) == 30
+
+
+def test_a_data_sets_own_validation_split_is_used(tmp_path):
+    toy_data.write_classification(
+        tmp_path / "a", ["red", "blue"], sizes=[("train", 20), ("val", 7), ("test", 4)]
+    )
+    splits = track(tmp_path, "track.tasks=[a]", "track.held_out=[]").tasks[0].splits
+    assert [len(split) for split in splits] == [20, 7, 4]
+
+
+def test_shots_are_exact_and_validation_comes_from_the_rest(data_root):
+    splits = track(data_root, "track.shots=5").tasks[0].splits
+    assert np.bincount(splits.train.groups).tolist() == [5, 5, 5]
+    assert len(splits.val) == 3 and not set(splits.val.rows) & set(splits.train.rows)
+
+
+def test_xtail_ranks_against_all_tasks_under_one_template(tmp_path):
+    for name, classes in {"mnist": ["0", "1 - one"], "eurosat": ["sea_or_lake", "river"]}.items():
+        toy_data.write_dataset(tmp_path / name, lambda n: ("red", {"label": n % 2}), classes)
+    built = track(tmp_path, "track.tasks=[eurosat,mnist]", "track.held_out=[]", "order=ii", track="xtail")
+    mnist, eurosat = built.tasks
+    assert mnist.classes == eurosat.rivals == ['number: "0 - zero"', 'number: "1 - one"']
+    assert eurosat.classes == mnist.rivals == ["sea or lake satellite location", "river satellite location"]
+    assert mnist.templates == ["a photo of a {}."]
+    assert built.describe()["mnist"]["label_space"] == 4
+    assert any("mnist: 2 classes" in departure for departure in built.departures())
+
+
+def test_concepts_and_years_become_tasks(data_root):
+    concepts = track(data_root, "track.concepts=[car,hat]", track="construct_vl").tasks
+    assert [{row["concept"] for row in task.splits.test.notes()} for task in concepts] == [{"car"}, {"hat"}]
+    buckets = track(data_root, "track.buckets=[2011,2012-13]", track="tic").tasks
+    assert {task.name: set(task.splits.train.groups) for task in buckets} == {
+        "2011": {2011},
+        "2012-13": {2012, 2013},
+    }
+
+
+def test_a_set_that_is_trained_on_is_not_held_out(data_root):
+    assert [task.name for task in track(data_root, "track.held_out=[warm,unseen]").held_out] == ["unseen"]
+
+
+def test_everything_missing_is_in_one_list(data_root):
+    with pytest.raises(PiccaError) as failure:
+        track(data_root, "track.tasks=[warm,col,unseen]", "track.held_out=[absent]")
+    for part in (
+        str(data_root / "col"),
+        "Did you mean cool",
+        "lacks train.parquet",
+        str(data_root / "absent"),
+    ):
+        assert part in str(failure.value)
+
+
+@pytest.mark.parametrize(
+    ("name", "override", "message"),
+    [
+        ("mtil", "track.tasks=[warm,photos]", "photos is retrieval data"),
+        ("mtil", "track.tasks=[warm,warm]", "twice"),
+        ("mtil", "order=s1132", "no place for warm, cool"),
+        ("mtil", "track.templates=['a photo']", "needs a {}"),
+        ("vlcl", "+track.shots=4", "no meaning on vlcl"),
+        ("tic", "track.buckets=[2011,2019-20]", "no train rows for 2019-20.*2011, 2012"),
+        ("tic", "track.buckets=[2011-12,2012-13]", "without overlap"),
+        ("construct_vl", "track.concepts=[hat,shoe]", "no train rows for shoe.*hat, car"),
+    ],
+)
+def test_a_track_that_cannot_be_built_says_why(data_root, name, override, message):
+    with pytest.raises(PiccaError, match=message):
+        track(data_root, override, track=name)
