@@ -10,7 +10,7 @@ import io
 import json
 import subprocess
 import sys
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 import datasets
@@ -18,7 +18,8 @@ import numpy as np
 from PIL import Image
 from sklearn.datasets import load_digits
 
-from picca.data.datasets import BUNDLED, CARD
+from picca.data.datasets import BUNDLED
+from picca.data.preparation import CARD
 
 Sample = tuple[Image.Image, int]
 
@@ -80,7 +81,7 @@ def main(openmoji: Path) -> None:
     write("demo_things", list(THINGS), "a drawing of a {}.", test=test)
 
 
-def emoji(openmoji: Path, classes: dict[str, tuple[str, ...]], size: int) -> list[Sample]:
+def emoji(openmoji: Path, classes: Mapping[str, tuple[str, ...]], size: int) -> list[Sample]:
     entries = json.loads((openmoji / "data/openmoji.json").read_bytes())
     distinct = [
         entry for entry in entries if not entry["skintone"] and "facing right" not in entry["annotation"]

@@ -92,10 +92,8 @@ class Estimator(nn.Module):
         return self._top(matrix, exact_svd(matrix))
 
     def _mixed(self, batch: Covariances) -> Covariances:
-        beta, previous = (
-            self.settings.beta,
-            (self.image_covariance, self.text_covariance, self.cross_covariance),
-        )
+        beta = self.settings.beta
+        previous = self.image_covariance, self.text_covariance, self.cross_covariance
         return Covariances(*((1 - beta) * old + beta * new for old, new in zip(previous, batch, strict=True)))
 
     def _top(self, matrix: Tensor, svd: Decomposition) -> Canonical:

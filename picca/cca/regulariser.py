@@ -129,9 +129,8 @@ class CertificateLoss(nn.Module):
     def _subspace(self, sketched: Canonical, target: Geometry) -> Tensor:
         if self.settings.subspace_loss == "angles":
             _, image, text = self.certificate.directions()
-            return losses.principal_angles(sketched.image, image) + losses.principal_angles(
-                sketched.text, text
-            )
+            image_side = losses.principal_angles(sketched.image, image)
+            return image_side + losses.principal_angles(sketched.text, text)
         image_side = losses.projector_distance(projector(sketched.image), target.image)
         return image_side + losses.projector_distance(projector(sketched.text), target.text)
 

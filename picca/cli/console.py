@@ -21,9 +21,8 @@ def configure_logging(is_main: bool = True) -> None:
     logger = logging.getLogger("picca")
     logger.handlers, logger.propagate = [handler], False
     logger.setLevel(logging.INFO if is_main else logging.ERROR)
-    logging.getLogger().setLevel(
-        logging.WARNING
-    )  # Hydra leaves it at INFO, where libraries log every request
+    # Hydra leaves the root at INFO, where libraries log every request.
+    logging.getLogger().setLevel(logging.WARNING)
 
 
 @contextmanager

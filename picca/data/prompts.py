@@ -1,15 +1,12 @@
 """Class prompts, and the templates that make them."""
 
-import json
 from collections.abc import Sequence
-from functools import cache
-from pathlib import Path
 from typing import NamedTuple
 
+from picca.data import protocol
 from picca.data.datasets import Dataset
 from picca.errors import PiccaError
 
-PROTOCOL = Path(__file__).parent / "protocol"
 DEFAULT_TEMPLATE = "a photo of a {}."
 
 
@@ -32,7 +29,7 @@ def class_names(dataset: Dataset) -> list[str]:
 
 def templates_for(dataset: Dataset) -> list[str]:
     """The data set's own templates, else the protocol's for its name, else the default one."""
-    templates = dataset.card.get("templates") or protocol_templates().get(dataset.name) or [DEFAULT_TEMPLATE]
+    templates = dataset.card.get("templates") or protocol.templates().get(dataset.name) or [DEFAULT_TEMPLATE]
     return check_templates(templates, f"the templates of {dataset.name}")
 
 
@@ -43,8 +40,3 @@ def check_templates(templates: Sequence[str], source: str) -> list[str]:
         if not isinstance(template, str) or "{}" not in template:
             raise PiccaError(f"{template!r}, in {source}, needs a {{}} where the class name goes.")
     return list(templates)
-
-
-@cache
-def protocol_templates() -> dict[str, list[str]]:
-    return json.loads((PROTOCOL / "templates.json").read_text(encoding="utf-8"))

@@ -3,7 +3,8 @@
 import csv
 import itertools
 import json
-from collections.abc import Iterable, Iterator, Sequence
+import re
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -13,18 +14,29 @@ import pyarrow.parquet as pq
 from picca.errors import PiccaError, first_line
 
 Rows = Iterator[tuple[int, dict[str, Any]]]
+Required = Sequence[tuple[str, ...]]  # each column by any of its names
 
-DELIMITERS = (",", ";", "\t")
+DELIMITERS = (",", ";", "\t", "|")
 HEADER_SEARCH_LINES = 20  # spreadsheets often have a title above the header
+MAX_LINE_LENGTH = 1_000_000
+OTHER_FORMATS = (".xlsx", ".xls", ".ods", ".numbers", ".json", ".zip", ".gz")
 
 
-def read_table(path: Path, required: Sequence[str]) -> Rows:
-    """(line number, row) for each row that is not blank. Column names are lower-cased; cells stay text."""
+def read_table(path: Path, required: Sequence[str | tuple[str, ...]]) -> Rows:
+    """(line number, row) for each row that is not blank. Keys are `column_name`s; cells stay text.
+
+    A tuple in `required` is met by any one of its names.
+    """
+    if path.suffix.lower() in OTHER_FORMATS:
+        raise PiccaError(
+            f'picca cannot read {path}. Save it as "CSV UTF-8", TSV, JSON Lines (.jsonl) or Parquet.'
+        )
+    wanted = [(column,) if isinstance(column, str) else column for column in required]
     readers = {".jsonl": _json_lines, ".ndjson": _json_lines, ".parquet": _parquet}
     try:
         reader = readers.get(path.suffix.lower())
-        for line, row in reader(path) if reader else _delimited(path, required):
-            if missing := [column for column in required if column not in row]:
+        for line, row in reader(path) if reader else _delimited(path, wanted):
+            if missing := _missing(wanted, list(row)):
                 raise PiccaError(f"Line {line} of {path} has no `{missing[0]}`, only: {', '.join(row)}.")
             yield line, row
     except UnicodeDecodeError as error:
@@ -35,48 +47,95 @@ def read_table(path: Path, required: Sequence[str]) -> Rows:
         ) from error
 
 
-def _delimited(path: Path, required: Sequence[str]) -> Rows:
-    with path.open(encoding="utf-8-sig", newline="") as file:
-        header_line, delimiter, header = _find_header(path, file, required)
-        reader = csv.reader(file, delimiter=delimiter, skipinitialspace=delimiter != "\t", strict=True)
-        for cells in reader:
-            line, cells = header_line + reader.line_num, [cell.strip() for cell in cells]
+def column_name(heading: str) -> str:
+    """`Image Path` and `image-path` are both `image_path`."""
+    return re.sub(r"[\s-]+", "_", heading.strip().lower())
+
+
+def _missing(required: Required, header: Sequence[str]) -> list[str]:
+    return [names[0] for names in required if set(names).isdisjoint(header)]
+
+
+def _lines(path: Path) -> Iterator[str]:
+    with path.open(encoding="utf-8-sig") as file:
+        for number, line in enumerate(iter(lambda: file.readline(MAX_LINE_LENGTH + 1), ""), 1):
+            if len(line) > MAX_LINE_LENGTH:
+                raise PiccaError(f"Line {number} of {path} is longer than {MAX_LINE_LENGTH:,} characters.")
+            yield line
+
+
+def _delimited(path: Path, required: Required) -> Rows:
+    csv.field_size_limit(max(csv.field_size_limit(), MAX_LINE_LENGTH))
+    lines = _lines(path)
+    header_line, delimiter, header = _find_header(path, lines, required)
+    reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=True, strict=True)
+    line = header_line + 1  # where the next row starts: a quoted cell may span lines
+    try:
+        for cells in ([cell.strip() for cell in cells] for cells in reader):
             named = list(itertools.zip_longest(header, cells, fillvalue=""))
-            if any(cells[len(header) :]):
+            if stray := next(
+                (cell for column, cell in named[_first_named(header) :] if cell and not column), None
+            ):
                 raise PiccaError(
-                    f"Line {line} of {path} has {len(cells)} cells under {len(header)} columns. "
-                    f"Put quotes around text that holds {delimiter!r}."
+                    f"Line {line} of {path} has {stray[:100]!r} under no heading. "
+                    f"Put quotes around text that holds {delimiter!r}, or give the column a name."
                 )
-            if any(cells):
-                yield line, {column: cell for column, cell in named if column}
+            row = {column: cell for column, cell in named if column}
+            repeats_header = all(column_name(cell.lstrip("\ufeff")) == column for column, cell in row.items())
+            if any(row.values()) and not repeats_header:
+                yield line, row
+            line = header_line + reader.line_num + 1
+    except csv.Error as error:
+        raise PiccaError(
+            f"Line {line} of {path} has a quote that does not close at the end of its cell ({error}). "
+            'Put quotes around the whole cell, and write those inside it as "".'
+        ) from error
 
 
-def _find_header(path: Path, lines: Iterable[str], required: Sequence[str]) -> tuple[int, str, list[str]]:
+def _first_named(header: Sequence[str]) -> int:
+    """pandas writes its index first, under no heading."""
+    return next(position for position, column in enumerate(header) if column)
+
+
+def _find_header(path: Path, lines: Iterator[str], required: Required) -> tuple[int, str, list[str]]:
     for number, line in enumerate(itertools.islice(lines, HEADER_SEARCH_LINES), 1):
         for delimiter in DELIMITERS:
-            header = [_column(cell) for cell in next(csv.reader([line], delimiter=delimiter), [])]
-            if set(required) <= set(header):
+            cells = next(csv.reader([line], delimiter=delimiter, skipinitialspace=True), [])
+            header = [column_name(cell) for cell in cells]
+            if not _missing(required, header):
                 if repeated := [name for name in header if name and header.count(name) > 1]:
                     raise PiccaError(f"{path} has two columns called `{repeated[0]}`. Rename one.")
                 return number, delimiter, header
-    raise PiccaError(f"{path} needs a header line with the columns: {', '.join(required)}.")
+    columns = ", ".join(names[0] for names in required)
+    raise PiccaError(
+        f"{path} needs a header, within its first {HEADER_SEARCH_LINES} lines, that has: {columns}."
+    )
 
 
 def _json_lines(path: Path) -> Rows:
-    with path.open(encoding="utf-8-sig") as file:
-        for number, line in enumerate(file, 1):
-            if line.strip():
-                try:
-                    yield number, {_column(name): value for name, value in json.loads(line).items()}
-                except (json.JSONDecodeError, AttributeError) as error:
-                    raise PiccaError(f"Line {number} of {path} is not a JSON object.") from error
+    for number, line in enumerate(_lines(path), 1):
+        if line.strip():
+            try:
+                row = {column_name(name): value for name, value in json.loads(line).items()}
+            except (ValueError, AttributeError, RecursionError) as error:
+                raise PiccaError(
+                    f"Line {number} of {path} is not a JSON object: {line.strip()[:60]}. "
+                    "JSON Lines has one whole object on each line."
+                ) from error
+            yield number, row
 
 
 def _parquet(path: Path) -> Rows:
-    rows = (row for batch in pq.ParquetFile(path).iter_batches(1024) for row in batch.to_pylist())
+    """A Hugging Face ClassLabel column gives its names."""
+    parquet = pq.ParquetFile(path, buffer_size=1 << 20, pre_buffer=False)
+    notes = json.loads((parquet.schema_arrow.metadata or {}).get(b"huggingface", "{}"))
+    features = notes.get("info", {}).get("features", {})
+    names = {
+        column: dict(enumerate(feature["names"]))
+        for column, feature in features.items()
+        if isinstance(feature, dict) and feature.get("_type") == "ClassLabel"
+    }
+    rows = (row for batch in parquet.iter_batches(64) for row in batch.to_pylist())
     for number, row in enumerate(rows, 1):
-        yield number, {_column(name): value for name, value in row.items()}
-
-
-def _column(name: str) -> str:
-    return name.strip().lower()
+        row |= {column: names[column].get(row[column]) for column in names.keys() & row.keys()}
+        yield number, {column_name(column): value for column, value in row.items()}

@@ -38,17 +38,10 @@ def _commit() -> str | None:
     checkout = Path(picca.__file__).parents[1]
     try:
         if (checkout / ".git").exists():
-            describe = [
-                "git",
-                "-C",
-                str(checkout),
-                "describe",
-                "--always",
-                "--dirty",
-                "--abbrev=40",
-                "--exclude=*",
-            ]
-            return subprocess.check_output(describe, text=True, stderr=subprocess.DEVNULL).strip()
+            describe = ["git", "describe", "--always", "--dirty", "--abbrev=40", "--exclude=*"]
+            return subprocess.check_output(
+                describe, cwd=checkout, text=True, stderr=subprocess.DEVNULL
+            ).strip()
         origin = json.loads(metadata.distribution("picca").read_text("direct_url.json") or "{}")
     except (OSError, subprocess.CalledProcessError, metadata.PackageNotFoundError):
         return None

@@ -61,7 +61,7 @@ class WandbLog:
     def _start(self, settings: LoggerSettings, folder: Path, config: dict[str, Any]) -> None:
         import wandb  # only now: importing it wraps the console
 
-        mode = settings.mode
+        mode: Any = settings.mode
         if mode == "auto":
             mode = os.environ.get("WANDB_MODE") or (
                 "online" if wandb.login(prompt=False, verify=False) else "offline"

@@ -33,7 +33,7 @@ def assigned_seat() -> Seat | None:
         return Seat(int(env["RANK"]), size, local_rank, local_size) if size > 1 else None
     # A batch script also sees SLURM_NTASKS, but is one process until it calls srun.
     if "SLURM_PROCID" in env and ("SLURM_STEP_ID" in env or "MASTER_ADDR" in env):
-        size = int(env.get("SLURM_STEP_NUM_TASKS") or env.get("SLURM_NTASKS", 1))
+        size = int(env.get("SLURM_STEP_NUM_TASKS") or env.get("SLURM_NTASKS", "1"))
         local_size = -(-size // _slurm_nodes())
         if size > 1:
             return Seat(int(env["SLURM_PROCID"]), size, int(env.get("SLURM_LOCALID", 0)), local_size)
@@ -91,7 +91,7 @@ def _assigned_store(seat: Seat) -> dist.Store:
 
 
 def _slurm_nodes() -> int:
-    return int(os.environ.get("SLURM_STEP_NUM_NODES") or os.environ.get("SLURM_NNODES", 1))
+    return int(os.environ.get("SLURM_STEP_NUM_NODES") or os.environ.get("SLURM_NNODES", "1"))
 
 
 def _first_slurm_node() -> str:

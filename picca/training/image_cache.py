@@ -38,9 +38,7 @@ class ImageCache:
             return
         stored = images.permute(0, 2, 3, 1).contiguous().cpu()
         with suppress(OSError):
-            if (
-                os.pwrite(self._file.fileno(), stored.view(torch.uint8).numpy().data, self._used)
-                == stored.nbytes
-            ):
+            written = os.pwrite(self._file.fileno(), stored.view(torch.uint8).numpy().data, self._used)
+            if written == stored.nbytes:
                 self._entries[key] = self._used, stored.shape, stored.dtype
                 self._used += stored.nbytes

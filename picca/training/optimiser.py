@@ -19,18 +19,12 @@ class Optimiser:
         warmup: int,
         scale: float,
     ) -> None:
-        self._parameters, self._clip_norm, self._steps, self._warmup = (
-            parameters,
-            settings.clip_norm,
-            steps,
-            warmup,
-        )
+        self._parameters, self._clip_norm = parameters, settings.clip_norm
+        self._steps, self._warmup = steps, warmup
         groups = defaultdict(list)
         for name, parameter in parameters.items():
             peak = scale * (settings.lr_image if name.startswith("visual.") else settings.lr_text)
-            decay = (
-                settings.weight_decay if parameter.ndim >= 2 else 0.0
-            )  # not on gains, biases or the logit scale
+            decay = settings.weight_decay if parameter.ndim >= 2 else 0.0  # not on gains, biases or scales
             groups[peak, decay].append(parameter)
         self._adamw = torch.optim.AdamW(
             [

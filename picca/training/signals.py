@@ -44,10 +44,8 @@ class StopRequest:
 
 @contextmanager
 def on_stop_signals(handle: Callable[[int], None]) -> Iterator[None]:
-    in_main_thread = (
-        threading.current_thread() is threading.main_thread()
-    )  # the only one that may set handlers
-    numbers = STOP_SIGNALS if in_main_thread else ()
+    """Only the main thread may set handlers."""
+    numbers = STOP_SIGNALS if threading.current_thread() is threading.main_thread() else ()
     previous = {number: signal.signal(number, lambda received, _: handle(received)) for number in numbers}
     try:
         yield

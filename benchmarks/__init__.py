@@ -1,0 +1,1 @@
+"""Measurements of speed, memory and methods. Run each through its make target."""

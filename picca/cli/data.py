@@ -1,0 +1,77 @@
+"""`picca data`: its options. The work is in data_prepare.py and data_check.py, which are slow to import."""
+
+import argparse
+import importlib
+import os
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+
+def add_parser(commands: Any) -> None:
+    parser = commands.add_parser("data", help="prepare and check data sets")
+    actions = parser.add_subparsers(required=True, metavar="ACTION")
+
+    prepare = _add_action(actions, "prepare", "download or convert data sets into picca's format")
+    add = prepare.add_argument
+    add("--from", dest="path", type=_existing, help="files that you have; without it, the data is downloaded")
+    add(
+        "--images",
+        type=_existing,
+        metavar="FOLDER",
+        help="where the images are, if not with their annotations",
+    )
+    add("--source", metavar="KIND", help="which of a data set's sources to use, such as hub or torchvision")
+    add("--sample", type=_count, metavar="ROWS", help="keep this many rows of train and of test, at 128 px")
+    add("--overwrite", action="store_true", help="replace data sets that are prepared already")
+    add = prepare.add_argument_group("your own data").add_argument
+    add("--column", type=_role, action="append", metavar="ROLE=NAME", help="as in image=photo; repeatable")
+    add("--template", action="append", metavar="TEXT", help="as in 'a photo of a {}.'; repeatable")
+    add("--test-share", type=_share, metavar="SHARE", help="of data without a split (default: 0.2)")
+    add("--seed", type=int, help="of that split (default: 0)")
+
+    check = _add_action(actions, "check", "list what is ready, missing and wrong")
+    check.add_argument("--quick", action="store_true", help="do not read the images")
+
+
+def _add_action(actions: Any, name: str, summary: str) -> argparse.ArgumentParser:
+    parser = actions.add_parser(name, help=summary, description=f"{summary.capitalize()}.")
+    parser.add_argument("target", help="a data set, a track with its held-out suite, or an experiment")
+    parser.add_argument(
+        "--root",
+        type=lambda text: Path(text).expanduser(),
+        default=os.environ.get("PICCA_DATA") or "data",
+        help="where prepared data is kept (default: $PICCA_DATA, else ./data)",
+    )
+    parser.set_defaults(run=_lazily(f"picca.cli.data_{name}"))
+    return parser
+
+
+def _lazily(module: str) -> Callable[[argparse.Namespace], None]:
+    return lambda options: importlib.import_module(module).run(options)
+
+
+def _existing(text: str) -> Path:
+    path = Path(os.path.abspath(Path(text).expanduser()))  # noqa: PTH100 (resolving a link would lose its name)
+    if not path.exists():
+        raise argparse.ArgumentTypeError(f"{text} does not exist")
+    return path
+
+
+def _count(text: str) -> int:
+    if not text.isdecimal() or not int(text):
+        raise argparse.ArgumentTypeError(f"{text} is not a whole number above 0")
+    return int(text)
+
+
+def _share(text: str) -> float:
+    if not text.replace(".", "", 1).isdecimal() or not 0 < float(text) <= 1:
+        raise argparse.ArgumentTypeError(f"{text} is not a share above 0 and at most 1, such as 0.2")
+    return float(text)
+
+
+def _role(text: str) -> tuple[str, str]:
+    role, _, column = text.partition("=")
+    if not column:
+        raise argparse.ArgumentTypeError(f"{text} should be ROLE=NAME, as in label=species")
+    return role, column

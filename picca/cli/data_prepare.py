@@ -1,0 +1,114 @@
+"""`picca data prepare`."""
+
+import logging
+import re
+from argparse import Namespace
+
+from picca.cli import data_target
+from picca.data import catalog
+from picca.data.catalog import RECORDS, Record
+from picca.data.datasets import BUNDLED
+from picca.data.preparation import Recipe, is_prepared, prepare, read_card
+from picca.data.prompts import check_templates
+from picca.data.sources.base import Place, Source
+from picca.data.sources.class_folders import ClassFolders
+from picca.data.sources.listing import DEFAULT_TEST_SHARE
+from picca.data.sources.splitting import HashSplit
+from picca.data.sources.user_table import UserTable
+from picca.data.sources.webdataset import WebDataset
+from picca.errors import PiccaError, did_you_mean
+
+log = logging.getLogger(__name__)
+
+OWN_DATA_OPTIONS = ("column", "template", "test_share", "seed")
+
+
+def run(options: Namespace) -> None:
+    """One data set's failure does not hold up the others."""
+    target = data_target.resolve(options.target)
+    if options.images and not options.path:
+        raise PiccaError("--images goes with --from, which names the annotations.")
+    if target.alone:
+        _prepare(options.target, options, alone=True)
+        return
+    failures = []
+    for name in target.needs:
+        # A sample stands beside no published result, so any split will do for it.
+        key = name if options.sample and not options.path else catalog.key_for(name, target.track)
+        try:
+            _prepare(key, options, alone=False)
+        except PiccaError as error:
+            failures.append(f"  {key}: {error}")
+    if failures:
+        raise PiccaError("\n".join([f"{len(failures)} of {len(target.needs)} are not prepared:", *failures]))
+
+
+def _prepare(key: str, options: Namespace, alone: bool) -> None:
+    folder = options.root / key
+    if not options.path and is_prepared(BUNDLED / key):
+        print(f"{key}: ships with picca")
+    elif is_prepared(folder) and not options.overwrite:
+        if alone and (options.path or options.sample or options.source):
+            raise PiccaError(f"{folder} is prepared already. Add --overwrite to replace it.")
+        print(f"{key}: prepared already")
+    else:
+        recipe = _known_recipe(key, options, alone) if key in RECORDS else _own_recipe(key, options)
+        prepare(folder, recipe, options.overwrite)
+        card = read_card(folder)
+        rows = ", ".join(f"{count:,} {split}" for split, count in card["rows"].items())
+        print(f"{key}: {rows} rows in {folder}. Split: {card['split']}")
+        for what, count in card["dropped"].items():
+            log.warning("%s: %s %s left out", key, f"{count:,}", what)
+
+
+def _known_recipe(key: str, options: Namespace, alone: bool) -> Recipe:
+    if given := [name for name in OWN_DATA_OPTIONS if getattr(options, name) is not None]:
+        raise PiccaError(
+            f"--{given[0].replace('_', '-')} is for your own data, and {key} follows a protocol. "
+            "Leave it out, or give your data another name."
+        )
+    record = RECORDS[key]
+    sources = _of_kind(record.sources, options.source)
+    if options.path:
+        return Recipe(record, *_find(sources, options, alone), options.sample)
+    if source := next((source for source in sources if source.downloads), None):
+        return Recipe(record, source, sample=options.sample)
+    raise PiccaError(f"It cannot be downloaded. Pass --from with a folder that holds {sources[0].layout}.")
+
+
+def _own_recipe(name: str, options: Namespace) -> Recipe:
+    if not options.path:
+        known = [*RECORDS, *data_target.options("track"), *data_target.options("experiment")]
+        raise PiccaError(
+            f"picca knows no data set, track or experiment called {name}.{did_you_mean(name, known)} "
+            "For your own data, add --from TABLE_OR_FOLDER."
+        )
+    if not re.fullmatch(r"\w[\w.-]*", name, re.ASCII) or not re.search("[A-Za-z]", name):
+        raise PiccaError(f"{name!r} will not do as a name in track.tasks. Use letters, digits, _ and -.")
+    templates = check_templates(options.template, "--template") if options.template else []
+    share, seed = options.test_share, options.seed or 0
+    sources = (
+        UserTable(dict(options.column or []), share, seed),
+        WebDataset(HashSplit(share or DEFAULT_TEST_SHARE, seed=seed)),
+        ClassFolders(share, seed),
+    )
+    source, place = _find(_of_kind(sources, options.source), options, alone=True)
+    if not isinstance(source, UserTable) and (options.column or options.images):
+        raise PiccaError(f"--column and --images are for tables, and {options.path} holds {source.origin}.")
+    return Recipe(Record(), source, place, options.sample, templates)
+
+
+def _of_kind(sources: tuple[Source, ...], kind: str | None) -> list[Source]:
+    if chosen := [source for source in sources if kind in (None, source.kind)]:
+        return chosen
+    kinds = ", ".join(dict.fromkeys(source.kind for source in sources))
+    raise PiccaError(f"There is no --source {kind} for it, only: {kinds}.")
+
+
+def _find(sources: list[Source], options: Namespace, alone: bool) -> tuple[Source, Place]:
+    for source in sources:
+        if found := source.find(options.path, alone):
+            return source, Place(found, options.images)
+    layouts = " or ".join(f"{source.layout} ({source.origin})" for source in sources)
+    download = " Without --from it is downloaded." if any(source.downloads for source in sources) else ""
+    raise PiccaError(f"Found nothing to read in {options.path}. Expected {layouts}.{download}")

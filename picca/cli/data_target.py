@@ -1,0 +1,28 @@
+"""The data sets that the word after `picca data prepare` or `picca data check` stands for."""
+
+from dataclasses import dataclass
+
+from picca.cli.composition import CONFIG_DIR, compose_config
+
+
+@dataclass(frozen=True)
+class Target:
+    track: str  # empty for a data set by itself
+    needs: dict[str, tuple[str, ...]]  # the splits that each data set must have
+    alone: bool
+
+
+def resolve(name: str) -> Target:
+    """A track, else an experiment, else a data set such as `dtd`, `xtail/dtd` or a user's own."""
+    for group in ("track", "experiment"):
+        if name in options(group):
+            track = compose_config([f"{group}={name}"])["track"]
+            needs = dict.fromkeys(track["tasks"], ("train", "test"))
+            held_out = {other: ("test",) for other in track["held_out"] if other not in needs}
+            return Target(track["name"], {**needs, **held_out}, alone=False)
+    track, _, dataset = name.rpartition("/")
+    return Target(track, {dataset: ("test",)}, alone=True)
+
+
+def options(group: str) -> list[str]:
+    return sorted(file.stem for file in (CONFIG_DIR / group).glob("*.yaml"))

@@ -1,0 +1,39 @@
+"""The protocol's names for classes that sources call something else."""
+
+import re
+from collections.abc import Sequence
+from functools import cache
+
+from picca.data import protocol
+from picca.errors import PiccaError
+
+
+def protocol_names(table: str | None, names: Sequence[str]) -> list[str]:
+    """Looked up by name, as sources order their classes differently. An unknown name stays as it is."""
+    names = [re.sub(r"^/[a-z]/", "", name) for name in names]  # SUN397's hub copy has "/a/abbey"
+    if table is None:
+        return names
+    if len(unknown_names(table, names)) == len(names):
+        raise PiccaError(
+            f"The source's classes ({', '.join(names[:3])}, ...) are none of {table}'s. Use another source."
+        )
+    return [_lookup(table).get(_letters(name), name) for name in names]
+
+
+def unknown_names(table: str, names: Sequence[str]) -> list[str]:
+    return [name for name in names if _letters(name) not in _lookup(table)]
+
+
+def other_wordings(table: str, names: Sequence[str]) -> list[str]:
+    """The names that would not give the protocol's prompts."""
+    return [name for name in names if _letters(_lookup(table).get(_letters(name), "")) != _letters(name)]
+
+
+@cache
+def _lookup(table: str) -> dict[str, str]:
+    names = protocol.class_name_tables()[table]
+    return {_letters(known): ours for theirs, ours in names.items() for known in (theirs, ours)}
+
+
+def _letters(name: str) -> str:
+    return re.sub(r"[\W_]", "", name.casefold())

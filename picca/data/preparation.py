@@ -1,0 +1,155 @@
+"""From a source to a prepared folder, which appears whole or not at all."""
+
+import json
+import logging
+import re
+import shutil
+import sqlite3
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from filelock import FileLock
+from tqdm import tqdm
+
+from picca.data import protocol, sampling
+from picca.data.catalog import Record
+from picca.data.class_names import protocol_names
+from picca.data.schema import SPLITS
+from picca.data.shards import move_shards, write_shards
+from picca.data.sources.base import Item, Place, Source
+from picca.errors import PiccaError, first_line
+from picca.files import write_json
+
+log = logging.getLogger(__name__)
+
+CARD = "dataset.json"
+FORMAT_VERSION = 1
+WORKSHOP = ".preparing"  # beside the prepared folders, so that the last step is a rename
+
+
+@dataclass(frozen=True)
+class Recipe:
+    record: Record
+    source: Source
+    place: Place | None = None  # None: the source downloads
+    sample: int | None = None  # rows in each of train and test
+    templates: Sequence[str] = ()  # in place of the record's
+
+    @property
+    def origin(self) -> str:
+        return self.source.origin + (f" in {self.place.path}" if self.place else "")
+
+
+def prepare(folder: Path, recipe: Recipe, overwrite: bool = False) -> None:
+    """Does nothing if the folder is prepared already, as it is for all ranks of a job but the first."""
+    folder = folder.resolve()
+    work = folder.parent / WORKSHOP / folder.name
+    if problem := obstacle(folder):
+        raise PiccaError(problem)
+    if recipe.place and recipe.place.path.resolve().is_relative_to(folder):
+        raise PiccaError(f"The source lies in {folder}, where the result would go. Choose another --root.")
+    if recipe.place and not recipe.record.sources and folder.is_relative_to(recipe.place.path.resolve()):
+        raise PiccaError(f"{folder} would become part of its own source. Choose a --root outside it.")
+    try:
+        work.parent.mkdir(parents=True, exist_ok=True)
+        with FileLock(work.parent / f".{folder.name}.lock"):
+            if overwrite or not is_prepared(folder):
+                log.info("Preparing %s from %s", folder.name, recipe.origin)
+                work.mkdir(exist_ok=True)
+                whole = _build(work, recipe)
+                if folder.exists():
+                    folder.rename(whole.with_name("replaced"))
+                whole.rename(folder)
+                shutil.rmtree(work)
+    except OSError as error:
+        cause = f"{error.strerror}: {error.filename}" if error.filename else first_line(error)
+        raise PiccaError(
+            f"Cannot prepare {folder}: {cause}. Mend that, and run it again to go on."
+        ) from error
+    except sqlite3.OperationalError as error:
+        raise PiccaError(f"Cannot prepare {folder}: {error}. Set TMPDIR to a folder with room.") from error
+    except UnicodeError as error:
+        raise PiccaError(f"{recipe.origin} holds a text or a name that is not UTF-8: {error}.") from error
+
+
+def is_prepared(folder: Path) -> bool:
+    return any(folder.glob("*.parquet"))
+
+
+def read_card(folder: Path) -> dict[str, Any]:
+    if not (folder / CARD).exists():
+        return {}
+    try:
+        card = dict(json.loads((folder / CARD).read_bytes()))
+    except (ValueError, TypeError) as error:
+        raise PiccaError(f"{folder / CARD} is not a JSON object ({error}).") from error
+    if card.get("format_version", FORMAT_VERSION) not in range(FORMAT_VERSION + 1):
+        raise PiccaError(f"{folder} was prepared by a newer picca. Upgrade picca to read it.")
+    return card
+
+
+def obstacle(folder: Path) -> str | None:
+    """Why picca may not write this folder. Raw downloads often have the name that the prepared set would."""
+    ours = re.compile(rf"({'|'.join(SPLITS)})[-\w]*\.parquet|{re.escape(CARD)}|\.DS_Store")
+    others = [folder] if folder.is_file() else [it for it in folder.glob("*") if not ours.fullmatch(it.name)]
+    if not others:
+        return None
+    return f"{others[0]} is in the way, and is not picca's. Keep prepared data under a root of its own."
+
+
+def _build(work: Path, recipe: Recipe) -> Path:
+    contents = recipe.source.read(recipe.place) if recipe.place else recipe.source.fetch()
+    classes = (
+        protocol_names(recipe.record.names, contents.classes) if recipe.record.sources else contents.classes
+    )
+    if recipe.templates and not classes:
+        raise PiccaError("--template is for class names, and this data has captions. Leave it out.")
+    items: Iterable[Item] = _with_captions(contents.items, contents.dropped)
+    if recipe.sample:
+        if recipe.sample < len(classes):
+            raise PiccaError(
+                f"--sample {recipe.sample} would leave out some of the {len(classes):,} classes."
+            )
+        scanned = tqdm(items, f"Sampling {work.name}", contents.total, leave=False, delay=1, unit=" rows")
+        items = sampling.sample(scanned, recipe.sample, contents.dropped)
+    total = None if recipe.sample else contents.total
+    with tqdm(desc=f"Writing {work.name}", total=total, leave=False, delay=1, unit=" rows") as bar:
+        shards = write_shards(work, items, classes, f"{recipe.origin} {recipe.sample}", bar.update)
+
+    dropped = dict(+contents.dropped)
+    if not shards.rows["test"]:
+        found = "".join(f", {count:,} {what}" for what, count in dropped.items())
+        raise PiccaError(
+            f"{recipe.origin} gives no test rows ({shards.rows.total():,} other rows{found}). "
+            "Check where the images are, or add more."
+        )
+    card: dict[str, Any] = {
+        "format_version": FORMAT_VERSION,
+        "source": recipe.origin,
+        "split": contents.split,
+        "official": contents.official and not recipe.sample,
+        "sample": recipe.sample
+        and {"rows": recipe.sample, "seed": sampling.SEED, "side": sampling.SHORTER_SIDE},
+        "rows": {split: shards.rows[split] for split in SPLITS if shards.rows[split]},
+        "dropped": dropped,
+        "templates": list(recipe.templates or protocol.templates().get(work.name, [])),
+    }
+    for leftover in ("whole", "replaced"):
+        shutil.rmtree(work / leftover, ignore_errors=True)
+    (whole := work / "whole").mkdir()
+    move_shards(shards, whole)
+    write_json(whole / CARD, card)
+    return whole
+
+
+def _with_captions(items: Iterable[Item], dropped: Counter[str]) -> Iterator[Item]:
+    for item in items:
+        if "captions" not in item.fields:
+            yield item
+        elif captions := [caption.strip() for caption in item.fields["captions"] if caption.strip()]:
+            yield item._replace(fields=item.fields | {"captions": captions})
+        else:
+            dropped["images without a caption"] += 1

@@ -1,0 +1,18 @@
+"""The benchmarks' own words: prompt templates and class names. README.md says where they come from."""
+
+import json
+from functools import cache
+from pathlib import Path
+
+FOLDER = Path(__file__).parent
+
+
+@cache
+def templates() -> dict[str, list[str]]:
+    return json.loads((FOLDER / "templates.json").read_text(encoding="utf-8"))
+
+
+@cache
+def class_name_tables() -> dict[str, dict[str, str]]:
+    """For each data set whose sources word its classes otherwise: their names, and the protocol's."""
+    return json.loads((FOLDER / "class_names.json").read_text(encoding="utf-8"))

@@ -1,0 +1,122 @@
+"""What every source gives: a stream of items whose images are not read until they are wanted."""
+
+from abc import ABC, abstractmethod
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, NamedTuple, TypeVar
+
+from pydantic import TypeAdapter, ValidationError
+
+from picca.errors import PiccaError, first_line
+
+Shape = TypeVar("Shape")
+LazyImage = Path | Callable[[], bytes]
+
+IMAGE_SUFFIXES = (".jpg", ".jpeg", ".jfif", ".png", ".webp", ".avif", ".bmp", ".gif", ".tif", ".tiff", ".ppm")
+SPLIT_NAMES = {
+    **dict.fromkeys(("train", "training"), "train"),
+    **dict.fromkeys(("val", "valid", "validation", "dev"), "val"),
+    **dict.fromkeys(("test", "testing"), "test"),
+}
+
+
+class Item(NamedTuple):
+    split: str
+    name: str
+    image: LazyImage
+    fields: dict[str, Any]  # the prepared format's other columns
+
+    @property
+    def group(self) -> Any:
+        """The class, year or concept: what splits and samples are spread evenly over."""
+        return next((self.fields[key] for key in ("label", "year", "concept") if key in self.fields), None)
+
+    def read_image(self) -> bytes:
+        try:
+            return self.image.read_bytes() if isinstance(self.image, Path) else self.image()
+        except OSError as error:
+            raise PiccaError(
+                f"Cannot read the image {error.filename or self.name}: {error.strerror or error}. "
+                "Put it back, and run the command again to go on."
+            ) from error
+
+
+@dataclass(frozen=True)
+class Contents:
+    items: Iterable[Item]
+    split: str  # how the split was made, with its seed
+    official: bool  # whether these are the very rows behind the published results
+    classes: Sequence[str] = ()
+    total: int | None = None
+    dropped: Counter[str] = field(default_factory=Counter)  # by reason; complete once `items` is spent
+
+
+class Place(NamedTuple):
+    path: Path
+    images: Path | None = None  # if they are kept apart from the annotations
+
+    def image_folder(self, *usual: str) -> Path:
+        """The folder that the user named, else the first usual one that exists, else the source's own."""
+        return self.images or next((self.path / it for it in usual if (self.path / it).is_dir()), self.path)
+
+
+class Source(ABC):
+    kind: str  # what `--source` calls it
+    origin: str  # what the card calls it
+    marker: str  # a pattern that the source's folder holds
+    folders: Sequence[str] = (".",)  # where that folder usually is, among other data sets
+    fixed_name = False  # whether a folder by any other name is never this source's
+    downloads = False
+
+    @property
+    def layout(self) -> str:
+        return str(Path(self.folders[0], self.marker))
+
+    def find(self, path: Path, alone: bool) -> Path | None:
+        """`alone` says that `path` was given for this data set only, and so may be its folder by any name."""
+        if path.is_file():
+            return self.find(path.parent, alone) if path.match(self.marker) else None
+        candidates = [path / folder for folder in self.folders]
+        if path.match(self.folders[0]) if self.fixed_name else alone:
+            candidates.append(path)
+        return next(filter(self.recognises, candidates), None)
+
+    def recognises(self, folder: Path) -> bool:
+        return any(folder.glob(self.marker))
+
+    @abstractmethod
+    def read(self, place: Place) -> Contents: ...
+
+    def fetch(self) -> Contents:
+        """Download, then read. Only for a source that `downloads`."""
+        raise NotImplementedError
+
+
+def read_json(path: Path, shape: type[Shape]) -> Shape:
+    try:
+        return TypeAdapter(shape).validate_json(path.read_bytes().removeprefix(b"\xef\xbb\xbf"))
+    except ValidationError as error:
+        problem = error.errors(include_input=False)[0]
+        where = f" at {'/'.join(map(str, problem['loc']))}" if problem["loc"] else ""
+        raise PiccaError(f"{path} is not as published{where}: {problem['msg']}. Copy it again.") from error
+
+
+def positions_in(classes: Sequence[str], names: Sequence[str], source: str) -> list[int]:
+    """Where each of one split's class names stands in the data set's list."""
+    if unknown := [name for name in names if name not in classes]:
+        raise PiccaError(f"The splits of {source} differ in their classes: only one has {unknown[0]!r}.")
+    return [classes.index(name) for name in names]
+
+
+@contextmanager
+def library_failures(task: str, fix: str) -> Iterator[None]:
+    """Downloaders and their parsers raise errors of every type, for what are problems with the data."""
+    try:
+        yield
+    except PiccaError:
+        raise
+    except Exception as error:
+        raise PiccaError(f"Cannot {task}: {first_line(error).rstrip('.')}. {fix}") from error
