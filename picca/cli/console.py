@@ -1,6 +1,7 @@
 """How both commands talk: plain log lines, and failures without a traceback."""
 
 import logging
+import signal
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -34,4 +35,6 @@ def plain_failures() -> Iterator[None]:
     except Stopped as stopped:
         sys.exit(128 + stopped.signal)
     except KeyboardInterrupt:
-        sys.exit(130)
+        sys.exit(128 + signal.SIGINT)
+    except BrokenPipeError:  # as after `| head`
+        sys.exit(128 + signal.SIGPIPE)
