@@ -1,3 +1,4 @@
+import multiprocessing
 import os
 
 import pytest
@@ -14,6 +15,14 @@ def isolated(tmp_path_factory):
         patch.setenv("OMP_NUM_THREADS", "1")
         torch.set_num_threads(1)
         yield
+
+
+@pytest.fixture
+def processes(monkeypatch):
+    """Real processes that start in a blink, from a server that has done the importing."""
+    multiprocessing.set_forkserver_preload(["tests.runs"])
+    monkeypatch.setattr("picca.training.spawn.START_METHOD", "forkserver")
+    return multiprocessing.get_context("forkserver")
 
 
 @pytest.fixture(scope="session")

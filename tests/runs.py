@@ -5,6 +5,7 @@ import subprocess
 import sys
 from pathlib import Path
 
+import pytest
 import torch
 
 from picca.cli.composition import CONFIG_DIR, compose_config
@@ -85,6 +86,12 @@ def assert_identical(folder, reference):
         for f in (folder, reference)
     )
     assert ours == theirs
+
+
+def assert_same_losses(folder, reference):
+    """To rounding, which each step of Adam magnifies."""
+    ours, theirs = ([row["loss/total"] for row in steps(each)] for each in (folder, reference))
+    assert ours == pytest.approx(theirs, rel=2e-3)
 
 
 def wandb_runs(folder):

@@ -21,13 +21,15 @@ from picca.training.world import PeerLostError, World
 
 Result = TypeVar("Result")
 
+START_METHOD: Any = "spawn"  # CUDA does not survive a fork
+
 
 def spawn(work: Callable[[World], Result], devices: int, accelerator: str) -> Result:
     """Run `work`, which must be picklable, in every process. Returns rank 0's result."""
     gpus = torch.cuda.device_count()
     if accelerator != "cpu" and 0 < gpus < devices:
         raise PiccaError(f"trainer.devices={devices}, but this machine has {gpus} GPU(s). Lower it.")
-    context = multiprocessing.get_context("spawn")
+    context = multiprocessing.get_context(START_METHOD)
     threads = max(1, torch.get_num_threads() // devices)
     processes: dict[Connection, Any] = {}
     received: list[int] = []
@@ -92,6 +94,8 @@ def _run_rank(
 ) -> None:
     threading.Thread(target=_exit_with_parent, daemon=True).start()
     torch.set_num_threads(threads)
+    # Or its data workers would be spawned too, and each would import torch anew for every test set.
+    multiprocessing.set_start_method(None, force=True)
     try:
         parent.send(work(join_group(seat, accelerator, dist.FileStore(store, seat.size))))
         dist.destroy_process_group()

@@ -1,0 +1,178 @@
+import io
+import re
+import sys
+from collections import Counter
+
+import datasets
+import pytest
+from PIL import Image
+
+from picca.cli import data_target
+from picca.data import shards
+from picca.data.catalog import RECORDS, key_for
+from picca.data.datasets import BUNDLED, DataSettings, open_datasets
+from picca.data.schema import read_rows, read_schema
+from picca.data.sources.base import Item
+from picca.data.sources.torchvision_sets import Torchvision
+from picca.errors import PiccaError
+from tests import runs, toy_data
+from tests.sources import card, everything, jpeg, picca_data, prepare, rows, write_tree
+
+PICCA = [sys.executable, "-c", "from picca.cli.main import main; main()"]
+
+
+@pytest.fixture
+def folders(tmp_path):
+    sizes = {"red": 30, "green": 10, "blue": 10}
+    files = {
+        f"{name}/{n}.jpg": jpeg(name, (200 + n, 300)) for name, size in sizes.items() for n in range(size)
+    }
+    return write_tree(tmp_path / "raw", files)
+
+
+def eurosat(raw):
+    files = {
+        f"{name}/{n}.jpg": colour
+        for name, colour in (("Forest", "green"), ("River", "blue"))
+        for n in range(9)
+    }
+    return write_tree(raw / "eurosat/2750", files)
+
+
+@pytest.mark.parametrize("name", [*data_target.options("track"), *data_target.options("experiment")])
+def test_every_data_set_of_every_config_has_a_source(name):
+    target = data_target.resolve(name)
+    for dataset in target.needs:
+        assert (BUNDLED / dataset).is_dir() or RECORDS[key_for(dataset, target.track)].sources
+
+
+def test_a_track_prepares_what_it_finds_and_lists_the_rest(tmp_path):
+    eurosat(tmp_path / "raw")
+    with pytest.raises(
+        SystemExit, match=r"(?s)11 of 12 are not prepared.*food-101/meta/train\.json.*imagenet"
+    ):
+        picca_data("prepare", "mtil", "--from", tmp_path / "raw", "--root", tmp_path / "prepared")
+    assert len(everything(rows(tmp_path / "prepared/eurosat"))) == 18
+
+
+def test_a_second_attempt_keeps_the_finished_shards(folders, tmp_path, monkeypatch):
+    monkeypatch.setattr(shards, "SHARD_ROWS", 8)
+    read, seen = Item.read_image, []
+
+    def interrupted(item):
+        seen.append(item.name)
+        if len(seen) == 20:
+            raise KeyboardInterrupt
+        return read(item)
+
+    monkeypatch.setattr(Item, "read_image", interrupted)
+    with pytest.raises(SystemExit):
+        prepare("mine", folders)
+    assert not (tmp_path / "prepared/mine").exists()
+
+    resumed = prepare("mine", folders)
+    assert len(seen) == 20 + 50 - 16
+    assert resumed == prepare("again", folders)
+
+
+def test_prepared_data_is_replaced_only_on_request_and_other_files_never(folders, tmp_path):
+    prepare("mine", folders)
+    with pytest.raises(SystemExit, match="--overwrite"):
+        prepare("mine", folders, "--test-share", 0.5)
+    assert len(prepare("mine", folders, "--test-share", 0.5, "--overwrite")["test"]) == 25
+    write_tree(tmp_path / "prepared/mine", {"thesis.tex": "precious"})
+    with pytest.raises(SystemExit, match=r"thesis\.tex is in the way"):
+        prepare("mine", folders, "--overwrite")
+
+
+def test_a_sample_is_even_small_and_marked(folders, tmp_path):
+    prepared = prepare("mine", folders, "--sample", 6)
+    assert Counter(prepared["train"]) == {(name, name): 2 for name in ("red", "green", "blue")}
+    file = tmp_path / "prepared/mine/train.parquet"
+    assert {Image.open(io.BytesIO(row.image)).width for row in read_rows(file, read_schema(file))} == {128}
+    assert card(tmp_path, "mine")["sample"]["rows"] == 6
+
+
+def test_prepared_data_loads_in_hugging_face_datasets(folders, tmp_path):
+    prepare("mine", folders)
+    test = datasets.Dataset.from_parquet(
+        str(tmp_path / "prepared/mine/test.parquet"), cache_dir=tmp_path / "hub"
+    )
+    assert test.features["label"].names == ["blue", "green", "red"] and test[0]["image"].height == 300
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        (["cifar1000"], "Did you mean cifar100"),
+        (["xtail/dtd"], r"cannot be downloaded.*split_zhou_DescribableTextures\.json"),
+        (["dtd"], "HF_HUB_OFFLINE"),
+        (["dtd", "--source", "coop"], "only: torchvision, hub"),
+        (["dtd", "--test-share", "0.1"], "--test-share is for your own data"),
+        (["../mine", "--from", "."], "will not do as a name"),
+        (["mine", "--from", ".", "--template", "a bird"], "needs a {}"),
+    ],
+)
+def test_mistakes_are_named(arguments, message, tmp_path):
+    with pytest.raises(SystemExit, match=message):
+        picca_data("prepare", *arguments, "--root", tmp_path)
+
+
+def test_training_downloads_a_missing_set_unless_told_not_to(tmp_path, monkeypatch):
+    open_folder = Torchvision._open
+
+    def serve(source, root, download):
+        if download:
+            eurosat(root)
+        return open_folder(source, root, download=False)
+
+    monkeypatch.setattr(Torchvision, "_open", serve)
+    monkeypatch.setenv("PICCA_CACHE", str(tmp_path / "cache"))
+    monkeypatch.delenv("HF_HUB_OFFLINE")
+    needs = {"eurosat": ["train", "test"]}
+    with pytest.raises(PiccaError, match="picca data prepare eurosat"):
+        open_datasets(needs, DataSettings(root=tmp_path, download=False), "mtil")
+    assert open_datasets(needs, DataSettings(root=tmp_path), "mtil")["eurosat"].schema.classes == (
+        "forest",
+        "river",
+    )
+
+
+def test_check_lists_present_missing_and_wrong_in_one_table(tmp_path, capsys):
+    toy_data.write_classification(tmp_path / "dtd", ["red", "blue"])
+    write_tree(tmp_path / "mnist", {"train.parquet": "half a file", "test.parquet": "half a file"})
+    with pytest.raises(SystemExit, match=r"Not ready .*aircraft.*mnist"):
+        picca_data("check", "mtil", "--root", tmp_path)
+    printed = capsys.readouterr().out
+    statuses = dict(re.findall(r"^(\w+) +(ready|differs|missing|broken) ", printed, re.MULTILINE))
+    assert (len(statuses), statuses["dtd"], statuses["mnist"], statuses["sun397"]) == (
+        12,
+        "differs",
+        "broken",
+        "missing",
+    )
+    assert "2 classes, not 47; 30 train rows, not 1,880" in printed and "picca data prepare sun397" in printed
+
+
+def test_check_finds_images_in_both_train_and_test(tmp_path, capsys):
+    for split, colours in (("train", ["red", "blue"]), ("test", ["green", "blue"])):
+        pictures = [{"image": jpeg(colour), "label": label} for label, colour in enumerate(colours)]
+        toy_data.write_split(tmp_path / "mine" / f"{split}.parquet", pictures, ["a", "b"])
+    picca_data("check", "mine", "--root", tmp_path, "--quick")
+    assert "ready" in capsys.readouterr().out
+    picca_data("check", "mine", "--root", tmp_path)
+    assert "1 of the test images are in train" in capsys.readouterr().out
+
+
+def test_the_real_command_names_an_undecodable_image_without_a_traceback(folders, tmp_path):
+    (folders / "red/3.jpg").write_bytes(jpeg("red", (300, 300))[:900])
+    picca_data("prepare", "mine", "--from", folders, "--root", tmp_path / "data")
+    done = runs.command("data", "check", "mine", cwd=tmp_path, launcher=PICCA)
+    assert done.returncode == 1 and "Cannot decode the image red/3.jpg" in done.stdout
+    assert "Traceback" not in done.stderr
+
+
+def test_a_departure_from_the_protocol_warns_and_marks_the_run(tmp_path, capsys):
+    toy_data.write_classification(tmp_path / "dtd", ["red", "blue"])
+    results = runs.run(tmp_path / "run", runs.toy(tmp_path, "track.tasks=[dtd]", "track.held_out=[]"))
+    assert "2 classes, not 47" in capsys.readouterr().err and results["comparable"] is False

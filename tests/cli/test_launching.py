@@ -1,0 +1,114 @@
+"""The real command, in several processes."""
+
+import os
+import socket
+import subprocess
+import sys
+
+import pytest
+
+from picca.training.cluster import Seat, assigned_seat
+from tests import runs
+
+
+def free_port():
+    with socket.socket() as listener:
+        listener.bind(("127.0.0.1", 0))
+        return str(listener.getsockname()[1])
+
+
+@pytest.fixture(scope="module")
+def overrides(data_root):
+    return runs.toy(data_root, "adapter.dropout=0", "method=finetune")
+
+
+@pytest.fixture(scope="module")
+def alone(overrides, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("alone")
+    runs.run(folder, overrides)
+    return folder
+
+
+def test_a_two_job_two_process_sweep_gives_two_folders_results_and_wandb_runs(data_root, tmp_path):
+    overrides = runs.toy(data_root, "trainer.devices=2", "seed=0,1", "logger=wandb")
+    done = runs.command("-m", *overrides, cwd=tmp_path)
+    assert done.returncode == 0, done.stderr
+    folders = sorted(tmp_path.glob("*/*/*/"))
+    assert [folder.name for folder in folders] == ["0", "1"]
+    for seed, folder in enumerate(folders):
+        results, (logged,) = runs.results(folder), runs.wandb_runs(folder)
+        assert (results["seed"], results["hardware"]["processes"]) == (seed, 2)
+        assert logged["config"]["seed"] == seed and logged["rows"][-1]["avg"] == results["metrics"]["avg"]
+
+
+def test_under_torchrun_the_ranks_share_one_folder(overrides, alone, tmp_path):
+    group = ["--nproc-per-node=2", "--master-addr=127.0.0.1", f"--master-port={free_port()}"]
+    done = runs.command(
+        *overrides,
+        cwd=tmp_path,
+        launcher=[sys.executable, "-m", "torch.distributed.run", *group, runs.TRAIN[1]],
+    )
+    assert done.returncode == 0, done.stderr
+    (folder,) = tmp_path.glob("outputs/*")
+    assert runs.results(folder)["hardware"]["processes"] == 2 and done.stdout.count("Results:") == 1
+    runs.assert_same_losses(folder, alone)
+
+
+def test_under_srun_it_joins_the_group_in_a_folder_named_by_the_job(overrides, alone, tmp_path):
+    job = {"SLURM_JOB_ID": "4711", "SLURM_STEP_ID": "0", "SLURM_NTASKS": "2", "MASTER_PORT": free_port()}
+    ranks = [
+        subprocess.Popen(
+            [*runs.TRAIN, *overrides],
+            cwd=tmp_path,
+            env=os.environ | job | {"SLURM_PROCID": rank, "SLURM_LOCALID": rank},
+        )
+        for rank in "01"
+    ]
+    assert [rank.wait(300) for rank in ranks] == [0, 0]
+    (folder,) = tmp_path.glob("outputs/slurm-4711-*")
+    assert runs.results(folder)["hardware"]["processes"] == 2
+    runs.assert_same_losses(folder, alone)
+
+
+@pytest.mark.parametrize(
+    ("variables", "seat"),
+    [
+        ("SLURM_PROCID=0 SLURM_NTASKS=8", None),  # a batch script that never called srun
+        ("SLURM_PROCID=9 SLURM_LOCALID=1 SLURM_STEP_ID=0 SLURM_NTASKS=16 SLURM_NNODES=2", Seat(9, 16, 1, 8)),
+        (
+            "SLURM_PROCID=1 SLURM_STEP_ID=0 RANK=5 WORLD_SIZE=8 LOCAL_RANK=1 LOCAL_WORLD_SIZE=4",
+            Seat(5, 8, 1, 4),
+        ),
+    ],
+)
+def test_a_seat_is_read_from_the_launchers_variables(variables, seat, monkeypatch):
+    for variable in variables.split():
+        monkeypatch.setenv(*variable.split("="))
+    assert assigned_seat() == seat
+
+
+def test_the_slurm_launcher_asks_for_a_task_and_a_gpu_for_each_device(tmp_path):
+    done = runs.command(
+        "hydra/launcher=slurm",
+        "trainer.devices=4",
+        "--cfg=hydra",
+        "--package=hydra.launcher",
+        "--resolve",
+        cwd=tmp_path,
+    )
+    assert (
+        "SlurmLauncher" in done.stdout
+        and "tasks_per_node: 4" in done.stdout
+        and "gpus_per_node: 4" in done.stdout
+    )
+
+
+@pytest.mark.parametrize("method", runs.METHODS)
+def test_every_method_learns_the_same_in_two_processes(method, data_root, tmp_path, processes):
+    overrides = runs.toy(
+        data_root, "adapter.dropout=0", f"method={method}", "trainer.lr_image=1e-3", "trainer.lr_text=1e-3"
+    )
+    one = runs.run(tmp_path / "one", overrides)
+    two = runs.run(tmp_path / "two", [*overrides, "trainer.devices=2", "trainer.micro_batch_size=3"])
+    runs.assert_same_losses(tmp_path / "two", tmp_path / "one")
+    assert two["matrix"] == one["matrix"]

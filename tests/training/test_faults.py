@@ -1,0 +1,81 @@
+"""A fault ends every rank with one clear message, and leaves a checkpoint to go on from."""
+
+import multiprocessing
+import signal
+from functools import partial
+from pathlib import Path
+
+import pyarrow.parquet as pq
+import pytest
+import torch
+
+from picca.errors import PiccaError, Stopped
+from picca.reporting.run_folder import RunFolder
+from picca.tracks.classification import Classification
+from picca.training.checkpoints import Checkpoints
+from picca.training.run import run_experiment
+from picca.training.spawn import spawn
+from tests import runs, toy_data
+from tests.faults import STEP, before_call, send
+
+OPTIONS = "trainer.checkpoint_every=1", "trainer.early_stopping=false"
+
+
+def poison_the_loss():
+    Classification.loss = lambda _, similarity, *rest: similarity.sum() * torch.nan
+
+
+def rank_with(fault, folder, overrides, world):
+    if world.rank == 1 or fault == "loss":
+        before_call(STEP, 5, poison_the_loss if fault == "loss" else send(fault))
+    return run_experiment(runs.experiment(overrides), RunFolder(folder), world)
+
+
+def latest(folder):
+    assert Checkpoints(folder / "checkpoints").load_latest() and not (folder / "results.json").exists()
+    assert not multiprocessing.active_children()
+    return Checkpoints(folder / "checkpoints").paths()[-1].stem
+
+
+@pytest.mark.parametrize(
+    ("fault", "error", "message", "checkpoint"),
+    [
+        ("loss", PiccaError, "loss/task at step 2 of cool is not finite", "task-02-step-000001"),
+        (signal.SIGKILL, PiccaError, "Rank 1 was killed by SIGKILL", "task-0"),
+        (signal.SIGTERM, Stopped, "15", "task-02-step-000002"),
+    ],
+    ids=["non-finite loss", "dead rank", "signal to one rank"],
+)
+def test_one_ranks_trouble_ends_all(fault, error, message, checkpoint, data_root, tmp_path, processes):
+    (tmp_path / "checkpoints").mkdir()
+    with pytest.raises(error, match=message):
+        spawn(partial(rank_with, fault, tmp_path, runs.toy(data_root, *OPTIONS)), 2, "cpu")
+    assert latest(tmp_path).startswith(checkpoint)
+
+
+@pytest.mark.skipif(not Path("/dev/full").exists(), reason="needs /dev/full")
+@pytest.mark.parametrize("devices", [1, 2])
+def test_a_full_disk(devices, data_root, tmp_path, processes):
+    (tmp_path / "checkpoints").mkdir()
+    (tmp_path / "checkpoints/.task-02-step-000002.safetensors.partial").symlink_to("/dev/full")
+    with pytest.raises(PiccaError, match=r"Cannot write .*step-000002.*No space left on device"):
+        runs.run(tmp_path, runs.toy(data_root, *OPTIONS, f"trainer.devices={devices}"))
+    assert latest(tmp_path) == "task-02-step-000001"
+    assert runs.resume(tmp_path)["steps"] == [{"run": 3, "kept": 3}] * 2
+
+
+@pytest.mark.parametrize("options", [["trainer.devices=2"], ["trainer.devices=2", "trainer.workers=1"]])
+def test_an_unreadable_image(options, tmp_path, processes):
+    toy_data.write_all(tmp_path)
+    rows = pq.read_table(tmp_path / "cool/train.parquet").to_pylist()
+    rows[4]["image"]["bytes"] = rows[4]["image"]["bytes"][:500]
+    toy_data.write_split(tmp_path / "cool/train.parquet", rows, ["green", "blue", "black", "white"])
+    with pytest.raises(PiccaError, match=r"^Cannot decode the image 4\.png \(row 4 of .*cool/train\.parquet"):
+        runs.run(tmp_path / "run", runs.toy(tmp_path, *OPTIONS, "trainer.steps_per_task=4", *options))
+    assert latest(tmp_path / "run") >= "task-01"
+
+
+def test_a_rate_that_diverges_is_caught_before_it_is_scored(data_root, tmp_path):
+    with pytest.raises(PiccaError, match="Training has diverged"):
+        runs.run(tmp_path, runs.toy(data_root, "trainer.lr_image=1e30"))
+    assert not (tmp_path / "results.json").exists()
