@@ -9,11 +9,11 @@ from picca.cli.console import plain_failures
 from tests import runs
 
 STEP = "picca.training.learner:Learner.step"
-EVALUATION = "picca.tracks.classification:Classification.score"
+EVALUATION = "picca.training.evaluator:Evaluator._fixed_pairs"
 
 
-def before_call(target, number, action, patch=setattr):
-    """Run `action` before the `number`th call of `target`, which is MODULE:CLASS.METHOD or MODULE.FUNCTION."""
+def before_call(target, number, action):
+    """Run `action` before the `number`th call of `target`, as in STEP."""
     place, _, name = target.rpartition(".")
     owner, calls = pkgutil.resolve_name(place), []
     original = getattr(owner, name)
@@ -24,7 +24,7 @@ def before_call(target, number, action, patch=setattr):
             action()
         return original(*arguments, **options)
 
-    patch(owner, name, watched)
+    setattr(owner, name, watched)
 
 
 def send(number):

@@ -43,7 +43,7 @@ def picca_data(*arguments):
 
 
 def prepare(name, source, *options):
-    """The prepared rows. The root is `prepared`, beside the source's top folder, which must stay as it was."""
+    """The prepared rows. Their root is `prepared`, beside the source, which must stay as it was."""
     top = source if source.is_dir() else source.parent
     before = snapshot(top)
     picca_data("prepare", name, "--from", source, "--root", top.parent / "prepared", *options)

@@ -4,7 +4,6 @@ import importlib
 import pkgutil
 
 import pytest
-import torch
 
 import picca.methods
 from picca.cli.composition import CONFIG_DIR, compose_config
@@ -32,7 +31,9 @@ def test_every_method_class_has_a_config():
         value
         for module in map(importlib.import_module, modules)
         for value in vars(module).values()
-        if isinstance(value, type) and issubclass(value, Method) and value is not Method
+        if isinstance(value, type)
+        and issubclass(value, Method)
+        and value.__module__ == module.__name__ != Method.__module__
     }
     assert classes == {runs.experiment([f"method={name}"]).method for name in runs.METHODS}
 
@@ -78,8 +79,21 @@ def test_every_method_runs_on_every_track_or_says_why_not(method, track, data_ro
 
     results = runs.run(tmp_path, overrides)
 
-    assert set(results["metrics"]) == set(PROTOCOLS[track].metric_names)
-    matrix = torch.tensor(results["matrix"])
-    assert matrix.shape == (2, 2) and matrix.min() >= 0 and matrix.max() <= 100
-    moved = [value.any() for name, value in runs.final_state(tmp_path)["weights"].items() if "lora_B" in name]
-    assert all(moved) if method_class.trains else not any(moved)
+    names = set(PROTOCOLS[track].metric_names)
+    of_the_last_model = {"last", "fa", "pd", *PROTOCOLS[track].final_scores}
+    if method_class.continual:
+        assert set(results["metrics"]) == names
+    else:
+        assert names & of_the_last_model <= set(results["metrics"]) <= names - {"avg", "transfer", "af"}
+    assert len(results["matrix"]) == 2 and all(0 <= score <= 100 for score in results["matrix"][-1])
+    assert (results["drift"][-1]["d_rho"] > 1e-6) == method_class.trains
+
+
+@pytest.mark.parametrize("adapter", ["last_block", "full"])
+@pytest.mark.parametrize("method", runs.METHODS)
+def test_every_method_works_with_every_adapter(method, adapter, data_root, tmp_path):
+    overrides = runs.toy(
+        data_root, f"method={method}", f"adapter={adapter}", "adapter.train_logit_scale=true"
+    )
+    results = runs.run(tmp_path, [*overrides, "trainer.steps_per_task=2"])
+    assert (results["drift"][-1]["d_rho"] > 1e-6) == runs.experiment(overrides).method.trains

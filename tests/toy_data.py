@@ -82,3 +82,5 @@ def write_all(root):
     write_dataset(root / "photos", captioned)
     write_dataset(root / "sketches", captioned)
     write_dataset(root / "swaps", contrasted)
+    write_classification(root / "imagenet_train", NAMES)  # the default reference sets
+    write_dataset(root / "conceptual_captions", captioned)

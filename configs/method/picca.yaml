@@ -24,6 +24,7 @@ newton_schulz_steps: 20
 whitening_gradient: true
 solver: exact             # power
 power_steps: 3
+precision: fp64           # fp32
 min_correlation: 1e-3     # a direction at or below this is absent
 
 sketch: gaussian          # srht

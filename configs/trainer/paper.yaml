@@ -22,5 +22,6 @@ devices: 1
 micro_batch_size: 128  # images per forward pass on a device; null: its whole share
 eval_batch_size: 128
 eval_cache_gb: 32     # disk for decoded test images
+memo_gb: 0.125        # memory for what frozen lower layers gave, on a CPU
 workers: auto
 checkpoint_every: 200  # steps

@@ -19,6 +19,7 @@ FREE_KEYS = (
     "trainer.devices",
     "trainer.eval_batch_size",
     "trainer.eval_cache_gb",
+    "trainer.memo_gb",
     "trainer.micro_batch_size",
     "trainer.workers",
 )

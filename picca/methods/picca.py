@@ -11,15 +11,13 @@ from torch import Tensor, nn
 
 from picca.cca import CertificateLoss, CertificateSettings
 from picca.cca.clusters import cluster_centres
-from picca.data.datasets import open_datasets
 from picca.data.perturbation import PerturbationSettings, Perturber
 from picca.data.prompts import Prompt
 from picca.errors import PiccaError
 from picca.methods.base import Embedder, Method, MethodSettings, Run, Step
 from picca.seeds import torch_generator
 from picca.settings import PositiveShare, Settings, Share
-from picca.tracks.task import EmbedTexts, Splits, Task
-from picca.tracks.track import make_task
+from picca.tracks.task import EmbedTexts, Task
 
 log = logging.getLogger(__name__)
 
@@ -32,6 +30,7 @@ class AnchorSettings(Settings):
 
 
 class PiCCASettings(MethodSettings, CertificateSettings):
+    precision: Literal["fp64", "fp32"] = "fp64"
     views: NonNegativeInt = 4
     perturbation: PerturbationSettings = PerturbationSettings()
     anchor: AnchorSettings = AnchorSettings()
@@ -59,10 +58,13 @@ class PiCCA(Method):
             raise PiccaError("method.granularity=class needs a track with classes. Use concept or global.")
         count, dim = 1 if settings.granularity == "global" else settings.groups, run.encoder.dim
         self.guards: Any = nn.ModuleList(CertificateLoss(dim, dim, settings) for _ in range(count))
+        # In fp32 the decompositions' rounding moves the gradient by 5e-4, so device counts would disagree.
+        self.guards.to(torch.float64 if settings.precision == "fp64" else torch.float32)
         if settings.granularity == "concept":
             self.register_buffer("centres", torch.zeros(count, dim))
         self._perturb = Perturber(settings.perturbation)
-        self._anchor_task = self._open_anchor()
+        anchor = settings.anchor.data
+        self._anchor_task = run.outside_tasks(anchor)[0] if anchor else run.track.tasks[0]
         self._active: list[CertificateLoss] = []
 
     def start_task(self, task: Task, embedder: Embedder) -> None:
@@ -71,7 +73,7 @@ class PiCCA(Method):
 
     def losses(self, step: Step) -> dict[str, Tensor]:
         pairing = Pairing(step.image, step.text, step.texts.prompts, step.texts.positive)
-        views = self._views(pairing.prompts, self._perturb, step.embed_texts, step.key)
+        views = self._views(pairing.prompts, self._perturb, step.towers.texts, step.key)
         terms, self._active = defaultdict(list), []
         for guard, inputs in self._by_group(pairing, views):
             self._active.append(guard)
@@ -94,18 +96,12 @@ class PiCCA(Method):
 
     def certificate(self) -> dict[str, Any]:
         """Every group shares the two sketches. The running covariances are the checkpoints' concern."""
-        sketches = {name: getattr(self.guards[0], name) for name in ("image_sketch", "text_sketch")}
-        groups = [guard.certificate.state_dict() for guard in self.guards]
+        sketches = {name: getattr(self.guards[0], name).float() for name in ("image_sketch", "text_sketch")}
+        groups = [
+            {name: it.float() for name, it in guard.certificate.named_buffers()} for guard in self.guards
+        ]
         centres = {"centres": self.centres} if self.settings.granularity == "concept" else {}
         return {"settings": self.settings.model_dump(mode="json"), **sketches, **centres, "groups": groups}
-
-    def _open_anchor(self) -> Task:
-        name, track = self.settings.anchor.data, self.run.track
-        if name is None:
-            return track.tasks[0]
-        dataset = open_datasets({name: ["train"]}, self.run.data, track.settings.name)[name]
-        rows = dataset.splits["train"]
-        return make_task(name, dataset, Splits(rows, rows.select(slice(0)), rows.select(slice(0))))
 
     def _anchor(self, embedder: Embedder) -> None:
         anchor, key, rows = self.settings.anchor, (self.run.seed, "anchor"), self._anchor_task.splits.train

@@ -1,6 +1,7 @@
 """A backbone with its adapters: pixels and strings in, unit embeddings out."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from typing import Any, Self
 
 import torch
@@ -58,6 +59,17 @@ class DualEncoder(nn.Module):
             layer.lora_dropout.train(mode)
         self.training = mode
         return self
+
+    @contextmanager
+    def inferring(self) -> Iterator[None]:
+        """Without gradient or dropout."""
+        was_training = self.training
+        self.eval()
+        try:
+            with torch.no_grad():
+                yield
+        finally:
+            self.train(was_training)
 
     def trainable(self) -> dict[str, nn.Parameter]:
         return {name: value for name, value in self.model.named_parameters() if value.requires_grad}

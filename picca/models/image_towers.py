@@ -8,6 +8,7 @@ from timm.models.resnet import ResNet
 from torch import Tensor, nn
 
 from picca.models import transformer
+from picca.models.memo import MEMO, digest
 
 
 class ImageTower:
@@ -49,12 +50,14 @@ class ResNetTower(ImageTower):
         self._trunk = trunk = model.visual.trunk
         stem = (trunk.conv1, trunk.bn1, trunk.act1, trunk.maxpool)
         self._lower = nn.Sequential(*stem, trunk.layer1, trunk.layer2, trunk.layer3)
+        self._identity = digest(self._lower.state_dict().values()), str(model.visual.preprocess_cfg)
 
     def applies(self) -> bool:
         return not any(parameter.requires_grad for parameter in self._lower.parameters())
 
     def frozen(self, pixels: Tensor) -> Tensor:
-        return self._lower(self._standardise(pixels))
+        layers = self._identity, self.model.logit_scale.dtype
+        return MEMO(layers, lambda pixels: self._lower(self._standardise(pixels)), pixels)
 
     def trained(self, frozen: Tensor) -> Tensor:
         features = frozen.contiguous(memory_format=torch.channels_last)

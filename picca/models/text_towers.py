@@ -1,5 +1,8 @@
 """Ways to run a text tower. Each gives what open_clip's `encode_text` gives, for less where it can."""
 
+import itertools
+from collections.abc import Iterable
+from types import SimpleNamespace
 from typing import Any
 
 import open_clip
@@ -8,6 +11,7 @@ from open_clip.hf_model import ClsLastHiddenStatePooler, ClsPooler, HFTextEncode
 from torch import Tensor, nn
 
 from picca.models import transformer
+from picca.models.memo import MEMO, digest
 
 
 class TextTower:
@@ -48,6 +52,45 @@ class MaskedTower(TextTower):
         return (real * torch.arange(1, tokens.shape[1] + 1)).amax(1)
 
 
+class BertTower(MaskedTower):
+    """A BERT whose lower layers are frozen."""
+
+    def __init__(self, model: Any) -> None:
+        super().__init__(model)
+        bert = model.text.transformer
+        self._lower = list(itertools.takewhile(_is_frozen, bert.encoder.layer))
+        self._upper = bert.encoder.layer[len(self._lower) :]
+        self._identity = digest(nn.ModuleList([bert.embeddings, *self._lower]).parameters())
+
+    def __call__(self, tokens: Tensor) -> Tensor:
+        text = self.model.text
+        real = tokens != text.config.pad_token_id
+
+        def through(layers: Iterable[nn.Module], hidden: Tensor) -> Tensor:
+            for layer in layers:
+                hidden = layer(hidden, real[:, None, None, :])
+            return hidden
+
+        layers = self._identity, self.model.logit_scale.dtype
+        frozen = MEMO(layers, lambda ids: through(self._lower, text.transformer.embeddings(ids)), tokens)
+        output = SimpleNamespace(last_hidden_state=through(self._upper, frozen))
+        return text.proj(text.pooler(output, real))
+
+
+def _is_frozen(module: nn.Module) -> bool:
+    return not any(parameter.requires_grad for parameter in module.parameters())
+
+
+def _is_partly_frozen_bert(text: Any) -> bool:
+    bert, config = text.transformer, text.config
+    plain = config.model_type == "bert" and not config.is_decoder and config._attn_implementation == "sdpa"
+    return (
+        plain
+        and isinstance(text.pooler, MeanPooler)
+        and _is_frozen(nn.ModuleList([bert.embeddings, bert.encoder.layer[0]]))
+    )
+
+
 def text_tower(model: Any) -> TextTower:
     if type(model) is open_clip.CLIP:
         causal = model.attn_mask is not None and model.text_pool_type == "argmax"
@@ -60,5 +103,5 @@ def text_tower(model: Any) -> TextTower:
     elif type(model) is open_clip.CustomTextCLIP and isinstance(model.text, HFTextEncoder):
         pools_real_tokens = isinstance(model.text.pooler, MeanPooler | ClsPooler | ClsLastHiddenStatePooler)
         if pools_real_tokens and model.text.config.pad_token_id is not None:
-            return MaskedTower(model)
+            return (BertTower if _is_partly_frozen_bert(model.text) else MaskedTower)(model)
     return TextTower(model)

@@ -24,14 +24,21 @@ class History:
     evaluation_seconds: float = 0.0
 
 
-def summarise(history: History, track: Track, config: dict[str, Any], seconds: float) -> dict[str, Any]:
+def summarise(
+    history: History, track: Track, config: dict[str, Any], seconds: float, continual: bool
+) -> dict[str, Any]:
     names, protocol = [task.name for task in track.tasks], track.protocol
     pretrained, *trained = history.evaluations
 
     def row(evaluation: Evaluation, key: str = "score") -> list[float]:
         return [evaluation.scores[name][key] for name in names]
 
-    matrix = [row(evaluation) for evaluation in trained]
+    def matrix_of(key: str) -> list[list[Any]]:
+        """A method that learns all tasks at once has no model after each, only one after all."""
+        rows = [row(evaluation, key) for evaluation in trained]
+        return rows if continual else [*([None] * len(names) for _ in rows[1:]), rows[-1]]
+
+    matrix = matrix_of("score")
     held_out = {
         name: {
             "zero_shot": before,
@@ -51,6 +58,7 @@ def summarise(history: History, track: Track, config: dict[str, Any], seconds: f
         "format_version": RESULTS_FORMAT_VERSION,
         "track": track.settings.name,
         "method": config["method"]["name"],
+        "continual": continual,
         "backbone": config["backbone"]["name"],
         "seed": config["seed"],
         "tasks": names,
@@ -61,7 +69,7 @@ def summarise(history: History, track: Track, config: dict[str, Any], seconds: f
         "recalls": {
             key: {
                 "zero_shot": row(pretrained, key),
-                "matrix": [row(evaluation, key) for evaluation in trained],
+                "matrix": matrix_of(key),
             }
             for key in protocol.final_scores
         },

@@ -20,6 +20,10 @@ METRIC_LABELS = {
 
 
 def score_matrix(results: dict[str, Any]) -> pd.DataFrame:
+    if not results["continual"]:
+        return pd.DataFrame(
+            [results["zero_shot"], results["matrix"][-1]], ["zero-shot", "after all"], results["tasks"]
+        )
     rows = ["zero-shot", *(f"after {task}" for task in results["tasks"])]
     return pd.DataFrame([results["zero_shot"], *results["matrix"]], rows, results["tasks"])
 
@@ -48,6 +52,8 @@ def caveats(results: dict[str, Any]) -> list[str]:
         found.append("The backbone's weights are random.")
     elif backbone["model"] == "picca-lite":
         found.append("The lite backbone is not CLIP.")
+    if not results["continual"]:
+        found.append("Not continual: all tasks were trained at once.")
     if not results["comparable"]:
         found.append("Not comparable with published results: see `departures` in results.json.")
     return found

@@ -38,6 +38,11 @@ class Classification(Task):
         """Among its own classes only: choosing a model must not use the names of tasks to come."""
         return self._accuracy(self.splits.val, image, embed_texts, self.classes)
 
+    def cosines(self, image: Tensor, embed_texts: EmbedTexts) -> Tensor:
+        """[N, classes and then rivals]."""
+        distinct, index = index_distinct([*self.classes, *self.rivals])
+        return (image @ self.class_embeddings(distinct, embed_texts).mT)[:, index]
+
     def class_embeddings(self, names: Sequence[str], embed_texts: EmbedTexts) -> Tensor:
         prompts = [Prompt(name, template).text for name in names for template in self.templates]
         return normalize(embed_texts(prompts).unflatten(0, (len(names), -1)).mean(1))

@@ -29,6 +29,9 @@ class Batches:
     def key(self, step: int) -> tuple[int | str, ...]:
         return self.seed, self.task.name, step
 
+    def size(self, step: int) -> int:
+        return min(self.batch_size, len(self.task.splits.train) - step % self.per_epoch * self.batch_size)
+
     def rows(self, step: int) -> Split:
         """The global batch. An epoch's last one may be smaller."""
         epoch, position = divmod(step, self.per_epoch)
@@ -41,8 +44,9 @@ class Batches:
 
     def pixels(self, step: int) -> Tensor:
         """This process's share of the batch."""
-        rows = self.rows(step)
-        mine = range(len(rows))[self.world.share(len(rows))]
-        return self.framing.stack(
-            [self.framing.augmented(rows.image(at), *self.key(step), at) for at in mine]
-        )
+        return augmented_share(self.rows(step), self.framing, self.world, self.key(step))
+
+
+def augmented_share(rows: Split, framing: Framing, world: World, key: tuple[int | str, ...]) -> Tensor:
+    mine = range(len(rows))[world.share(len(rows))]
+    return framing.stack([framing.augmented(rows.image(at), *key, at) for at in mine])

@@ -44,10 +44,9 @@ class Embedder:
         if self._texts is not None:
             yield
             return
-        self.encoder.eval()
         self._texts = {}
         try:
-            with torch.no_grad(), merged(self.encoder.model):
+            with self.encoder.inferring(), merged(self.encoder.model):
                 yield
         finally:
             self._texts = None
@@ -70,6 +69,10 @@ class Embedder:
                 embedded = self._shared(embed, len(new), TEXTS_PER_IMAGE * self._batch_size)
                 self._texts.update(zip(new, embedded, strict=True))
             return torch.stack([self._texts[text] for text in texts])
+
+    def total(self, tensor: Tensor) -> Tensor:
+        self._world.sum_(tensor)
+        return tensor
 
     def _embed_images(self, rows: Split, recurring: bool, batches: list[slice]) -> Iterator[Tensor]:
         uncached = [rows.select(batch) for batch in batches if (rows, batch.start) not in self._cache]

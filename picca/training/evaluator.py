@@ -7,6 +7,7 @@ from torch import Tensor
 
 from picca.cca import Canonical, canonical_correlations, measure_drift
 from picca.data.split import sample_positions
+from picca.methods.base import Method
 from picca.reporting.results import Evaluation
 from picca.tracks.task import Scores, Task
 from picca.tracks.track import Track
@@ -15,8 +16,8 @@ from picca.training.settings import DriftSettings
 
 
 class Evaluator:
-    def __init__(self, track: Track, embedder: Embedder, drift: DriftSettings) -> None:
-        self._track, self._embedder, self._drift = track, embedder, drift
+    def __init__(self, track: Track, method: Method, embedder: Embedder, drift: DriftSettings) -> None:
+        self._track, self._method, self._embedder, self._drift = track, method, embedder, drift
         self._pretrained: Canonical | None = None
 
     def evaluate(self, held_out: bool) -> Evaluation:
@@ -25,7 +26,7 @@ class Evaluator:
         with embedder.fixed_weights():
             for task in self._track.tasks:
                 image = embedder.images(task.splits.test, recurring=True)
-                scores[task.name] = task.score(task.splits.test, image, embedder.texts)
+                scores[task.name] = self._method.score(task, image, embedder.texts)
                 pairs.append(self._fixed_pairs(task, image))
         image, text = (torch.cat(side).double() for side in zip(*pairs, strict=True))
         geometry = canonical_correlations(image, text, self._drift.k, self._drift.ridge)

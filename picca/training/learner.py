@@ -37,11 +37,11 @@ class Learner:
     ) -> dict[str, Tensor]:
         """The losses of the global batch `rows`. Their sum's gradient goes into `buffer`."""
         self.encoder.train()
-        batch = WholeBatch(self.encoder, self._world, self._settings.micro_batch_size, key)
+        batch = WholeBatch(self.encoder, self._world, self._settings, key)
         texts, scale = task.texts(rows, *key), self.encoder.logit_scale
-        image, text = batch.images(pixels, len(rows)), batch.texts(texts.strings)
+        image, text = batch.images(rows, pixels), batch.texts(texts.strings)
         losses = {"task": task.loss(scale * image @ text.mT, texts, self._settings.label_smoothing)}
-        losses |= self.method.losses(Step(task, key, texts, image, text, scale, batch.texts))
+        losses |= self.method.losses(Step(task, key, rows, texts, image, text, scale, batch))
         losses["total"] = torch.stack(list(losses.values())).sum()
         batch.backward(losses["total"], buffer)
         return {name: value.detach() for name, value in losses.items()}

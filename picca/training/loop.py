@@ -1,6 +1,6 @@
 """The loop over tasks and steps. It alone optimises, evaluates and saves."""
 
-import math
+import statistics
 import time
 from collections.abc import Callable
 from dataclasses import asdict, dataclass
@@ -14,7 +14,7 @@ from picca.reporting.progress import Activity
 from picca.reporting.results import Evaluation, History
 from picca.tracks.task import Task
 from picca.tracks.track import Track
-from picca.training.batches import Batches
+from picca.training.course import Course
 from picca.training.early_stopping import EarlyStopping
 from picca.training.embedder import Embedder
 from picca.training.evaluator import Evaluator
@@ -60,17 +60,14 @@ class Loop:
 
     def images_left(self) -> dict[Activity, int]:
         """For the progress bar. Early stopping can only shorten it."""
-        track, batch_size, done = self.track, self.settings.batch_size, len(self.history.evaluations)
+        track, done = self.track, len(self.history.evaluations)
         tests, held_out = (
             sum(len(task.splits.test) for task in each) for each in (track.tasks, track.held_out)
         )
-        if not self.learner.method.trains:
-            return {"training": 0, "evaluating": tests + held_out}
-        training = -self.position.step * batch_size
-        for rows in (len(task.splits.train) for task in track.tasks[self.position.finished_tasks :]):
-            epochs, steps = divmod(self.settings.steps_for(rows), math.ceil(rows / batch_size))
-            training += epochs * rows + steps * batch_size
-        evaluating = (len(track.tasks) + 1 - done) * tests + (1 if done else 2) * held_out
+        courses = map(self._course, track.tasks[self.position.finished_tasks :])
+        training = sum(it.images_from(0 if later else self.position.step) for later, it in enumerate(courses))
+        due = [finished for finished in range(done, len(track.tasks) + 1) if self._is_new_model(finished)]
+        evaluating = sum(tests + held_out * (finished in (0, len(track.tasks))) for finished in due)
         return {"training": training, "evaluating": evaluating}
 
     def _learn(self, task: Task) -> None:
@@ -78,9 +75,10 @@ class Loop:
         if self.position.step == 0:
             self.monitor.phase(task.name, None)
             method.start_task(task, self.embedder)
-        if method.trains:
-            self._optimiser = self._optimiser or self._new_optimiser(task)
-            self._train(task, self._optimiser)
+        if course := self._course(task):
+            self._optimiser = self._optimiser or self._new_optimiser(course)
+            self.monitor.phase(task.name if method.continual else "all tasks", "training")
+            self._train(course, self._optimiser)
             if self._stopping.best_state is not None:
                 self.learner.load_state_dict(self._stopping.best_state)
         self.history.steps.append(
@@ -90,56 +88,60 @@ class Loop:
             method.end_task(task, self.embedder)
         self._optimiser, self._stopping = None, EarlyStopping()
 
-    def _train(self, task: Task, optimiser: Optimiser) -> None:
+    def _train(self, course: Course, optimiser: Optimiser) -> None:
         settings, position = self.settings, self.position
-        framing = Framing(self.learner.encoder.preprocess, settings.crop_scale)
-        batches = Batches(task, settings.batch_size, framing, self.seed, self.world)
-        last = settings.steps_for(len(task.splits.train))
-        validate_every = settings.validate_every or batches.per_epoch
-        validates = len(task.splits.val) > 0 and validate_every < last
+        validate_every = settings.validate_every or course.per_epoch
+        validated = [task for task in course.tasks if len(task.splits.val) and validate_every < len(course)]
 
-        self.monitor.phase(task.name, "training")
-        steps, on_gpu = range(position.step, last), self.world.device.type == "cuda"
-        with prefetched(batches.pixels, steps, self.embedder.workers, on_gpu) as stream:
+        steps, on_gpu = range(position.step, len(course)), self.world.device.type == "cuda"
+        with prefetched(course.pixels, steps, self.embedder.workers, on_gpu) as stream:
             for step in steps:
                 if self._stopping.checks_since_best >= settings.patience:
                     break
                 started = time.perf_counter()
-                pixels, rows = next(stream), batches.rows(step)
+                pixels, (task, rows, key) = next(stream), course.batch(step)
                 waited = time.perf_counter() - started
-                row = self.learner.step(task, rows, pixels, batches.key(step), optimiser, step)
+                row = self.learner.step(task, rows, pixels, key, optimiser, step)
                 position.step, position.global_step = step + 1, position.global_step + 1
                 row |= {"seconds": time.perf_counter() - started, "data_seconds": waited}
                 self.history.step_seconds.append(row["seconds"])
 
-                if validates and (position.step % validate_every == 0 or position.step == last):
+                if validated and (position.step % validate_every == 0 or position.step == len(course)):
                     with self.embedder.stop.postponed():
-                        row["val"] = self.evaluator.validate(task)
+                        row["val"] = statistics.fmean(map(self.evaluator.validate, validated))
                     self._stopping.update(row["val"], position.step, self.learner)
                 self.monitor.step(position.global_step, task.name, position.step, row, len(rows))
                 self._checkpoint_if_due()
 
-    def _new_optimiser(self, task: Task) -> Optimiser:
-        settings = self.settings
+    def _course(self, task: Task) -> Course:
+        framing = Framing(self.learner.encoder.preprocess, self.settings.crop_scale)
+        return Course(self.learner.method.lessons(task), self.settings, framing, self.seed, self.world)
+
+    def _new_optimiser(self, course: Course) -> Optimiser:
+        settings, (first, *others) = self.settings, course.tasks
         # TiC's protocol: later buckets continue at the peak rate.
-        warm = self.track.settings.name == "tic" and task is not self.track.tasks[0]
-        steps, scale = settings.steps_for(len(task.splits.train)), settings.task_lr_scale.get(task.name, 1.0)
+        warm = self.track.settings.name == "tic" and first is not self.track.tasks[0]
+        scale = 1.0 if others else settings.task_lr_scale.get(first.name, 1.0)
         return Optimiser(
-            self.learner.parameters(), settings, steps, 0 if warm else settings.warmup_steps, scale
+            self.learner.parameters(), settings, len(course), 0 if warm else settings.warmup_steps, scale
         )
+
+    def _is_new_model(self, finished: int) -> bool:
+        method = self.learner.method
+        return not finished or method.fits or bool(method.lessons(self.track.tasks[finished - 1]))
 
     def _evaluate(self) -> None:
         finished, evaluations = self.position.finished_tasks, self.history.evaluations
         if len(evaluations) > finished:
             return
-        self.monitor.phase(self.track.tasks[finished - 1].name if finished else "zero-shot", "evaluating")
-        started = time.perf_counter()
-        if finished and not self.learner.method.trains:
-            evaluations.append(evaluations[0])
-        else:
+        if self._is_new_model(finished):
+            self.monitor.phase(self.track.tasks[finished - 1].name if finished else "zero-shot", "evaluating")
+            started = time.perf_counter()
             evaluations.append(self.evaluator.evaluate(held_out=finished in (0, len(self.track.tasks))))
-        self.history.evaluation_seconds += time.perf_counter() - started
-        self.monitor.evaluation(finished, evaluations[-1])
+            self.history.evaluation_seconds += time.perf_counter() - started
+            self.monitor.evaluation(finished, evaluations[-1])
+        else:
+            evaluations.append(evaluations[-1])
         self._checkpoint()
 
     def _checkpoint_if_due(self) -> None:
@@ -171,5 +173,7 @@ class Loop:
         self.evaluator.load_state_dict(state["evaluator"])
         self._stopping = EarlyStopping(**state["early_stopping"])
         if state["optimiser"]:
-            self._optimiser = self._new_optimiser(self.track.tasks[self.position.finished_tasks])
+            self._optimiser = self._new_optimiser(
+                self._course(self.track.tasks[self.position.finished_tasks])
+            )
             self._optimiser.load_state_dict(state["optimiser"])

@@ -12,12 +12,14 @@ from picca.errors import PiccaError
 from picca.methods.base import Run
 from picca.models.backbones import load_backbone
 from picca.models.encoder import DualEncoder
+from picca.models.memo import MEMO
 from picca.reporting.monitor import Monitor, monitor_run
 from picca.reporting.provenance import provenance
 from picca.reporting.results import summarise
 from picca.reporting.run_folder import RunFolder
 from picca.seeds import seeded
 from picca.storage import save_state
+from picca.tracks.task import Task
 from picca.tracks.track import Track, build_track
 from picca.training.checkpoints import Checkpoints
 from picca.training.embedder import Embedder
@@ -55,7 +57,7 @@ def run_experiment(experiment: Experiment, folder: RunFolder, world: World) -> d
     def save(state: dict[str, Any], finished_tasks: int, step: int) -> None:
         checkpoints.save({**state, "inputs": inputs, "seconds": seconds()}, finished_tasks, step)
 
-    evaluator = Evaluator(track, embedder, settings.drift)
+    evaluator = Evaluator(track, learner.method, embedder, settings.drift)
     loop = Loop(track, learner, embedder, evaluator, trainer, settings.seed, world, Monitor(), save)
     if saved:
         _check_same_inputs(saved["inputs"], inputs)
@@ -71,7 +73,7 @@ def run_experiment(experiment: Experiment, folder: RunFolder, world: World) -> d
             loop.monitor = stack.enter_context(monitor)
             embedder.on_images = loop.monitor.evaluated
         history = loop.run()
-        results = summarise(history, track, experiment.config(), seconds())
+        results = summarise(history, track, experiment.config(), seconds(), learner.method.continual)
         results |= provenance(world.device, world.size, "bf16" if learner.encoder.bf16 else "fp32")
         if world.is_main:
             if (certificate := learner.method.certificate()) is not None:
@@ -83,9 +85,14 @@ def run_experiment(experiment: Experiment, folder: RunFolder, world: World) -> d
 
 def open_track(experiment: Experiment) -> Track:
     settings, trains = experiment.settings, experiment.method.trains
-    trainer = settings.trainer
+    trainer, learns = settings.trainer, trains or experiment.method.fits
     track = build_track(
-        settings.track, settings.order, settings.data, settings.seed, trains, trainer.early_stopping
+        settings.track,
+        settings.order,
+        settings.data,
+        settings.seed,
+        learns,
+        trains and trainer.early_stopping,
     )
     if departures := track.departures():
         log.warning("Scores will not be comparable with published ones:\n  %s", "\n  ".join(departures))
@@ -102,10 +109,14 @@ def build_learner(experiment: Experiment, track: Track, world: World) -> Learner
     encoder = DualEncoder(load_backbone(settings.backbone), settings.adapter, settings.seed).to(world.device)
     native_bf16 = world.device.type == "cuda" and torch.cuda.is_bf16_supported(including_emulation=False)
     encoder.bf16 = precision == "bf16" or (precision == "auto" and native_bf16)
+    MEMO.budget_gb = settings.trainer.memo_gb
+
+    def steps_for(task: Task) -> int:
+        return settings.trainer.steps_for(len(task.splits.train))
+
     with seeded(settings.seed, "method"):
-        method = experiment.method(
-            experiment.method_settings, Run(encoder, track, settings.data, settings.seed)
-        )
+        run = Run(encoder, track, settings.data, settings.seed, steps_for)
+        method = experiment.method(experiment.method_settings, run)
     return Learner(encoder, method.to(world.device), settings.trainer, world)
 
 

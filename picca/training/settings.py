@@ -34,6 +34,7 @@ class TrainerSettings(Settings):
     micro_batch_size: PositiveInt | None = 128
     eval_batch_size: PositiveInt = 128
     eval_cache_gb: NonNegativeFloat = 32
+    memo_gb: NonNegativeFloat = 0.125
     workers: NonNegativeInt | Literal["auto"] = "auto"
     checkpoint_every: PositiveInt | None = 200
 

@@ -17,8 +17,13 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
+from picca.data.images import Framing
+from picca.data.split import Split
 from picca.models.encoder import DualEncoder
 from picca.seeds import seeded
+from picca.tracks.task import index_distinct
+from picca.training.batches import augmented_share
+from picca.training.settings import TrainerSettings
 from picca.training.world import World
 
 TEXTS_PER_IMAGE = 4  # four full-length texts take about the memory of one image
@@ -35,33 +40,51 @@ class WholeBatch:
     """One step's forward passes."""
 
     def __init__(
-        self, encoder: DualEncoder, world: World, micro_batch_size: int | None, key: tuple[int | str, ...]
+        self, encoder: DualEncoder, world: World, settings: TrainerSettings, key: tuple[int | str, ...]
     ) -> None:
-        self._encoder, self._world, self._micro_batch_size, self._key = encoder, world, micro_batch_size, key
+        self._encoder, self._world, self._key = encoder, world, key
+        self._micro_batch_size, self._crop_scale = settings.micro_batch_size, settings.crop_scale
         self._micro_batches: list[_MicroBatch] = []
+        self._frozen: dict[Split, list[Tensor]] = {}
         self._text_embeddings: list[Tensor] = []
         self._text_rows: dict[str, int] = {}
 
-    def images(self, pixels: Tensor, total: int) -> Tensor:
-        """[total, d], from this process's share of the pixels."""
-        size = self._micro_batch_size or total
-        frozen = [self._encoder.freeze_images(pixels[at : at + size]) for at in range(0, len(pixels), size)]
-        return self._embed([partial(self._encoder.encode_frozen, part) for part in frozen], total)
+    def images(self, rows: Split, pixels: Tensor | None = None) -> Tensor:
+        """[len(rows), d]. `pixels` is this process's share of them, if it is loaded already."""
+        passes = [partial(self._encoder.encode_frozen, part) for part in self._freeze(rows, pixels)]
+        return self._embed(passes, len(rows))
 
     def texts(self, texts: Sequence[str]) -> Tensor:
         """[len(texts), d]. No text is embedded twice in a step, in one call or across several."""
         if new := [text for text in dict.fromkeys(texts) if text not in self._text_rows]:
-            mine = new[self._world.share(len(new))]
-            size = TEXTS_PER_IMAGE * (self._micro_batch_size or len(new))
-            passes = [
-                partial(self._encoder.encode_texts, mine[at : at + size]) for at in range(0, len(mine), size)
-            ]
+            passes = [partial(self._encoder.encode_texts, part) for part in self._my_texts(new)]
             self._text_embeddings.append(self._embed(passes, len(new)))
             self._text_rows |= {text: row for row, text in enumerate(new, len(self._text_rows))}
         index = torch.tensor([self._text_rows[text] for text in texts])
         return torch.cat(self._text_embeddings).index_select(
             0, index.to(self._world.device, non_blocking=True)
         )
+
+    def fixed_images(self, rows: Split, stride: int = 1) -> Tensor:
+        """Every `stride`th row, in the crops that `images` sees, without gradient or dropout."""
+        world = self._world
+        shares = [range(len(rows))[world.share(len(rows), rank)] for rank in range(world.size)]
+        outputs, start = [self._encoder.no_embeddings()], shares[world.rank].start
+        with self._encoder.inferring():
+            for part in self._freeze(rows):
+                if len(chosen := part[-start % stride :: stride]):
+                    outputs.append(self._encoder.encode_frozen(chosen))
+                start += len(part)
+        return world.gather(torch.cat(outputs), [len(it[-it.start % stride :: stride]) for it in shares])
+
+    def fixed_texts(self, texts: Sequence[str]) -> Tensor:
+        distinct, index = index_distinct(texts)
+        with self._encoder.inferring():
+            outputs = [
+                self._encoder.no_embeddings(),
+                *map(self._encoder.encode_texts, self._my_texts(distinct)),
+            ]
+        return self._world.gather(torch.cat(outputs), self._world.share_sizes(len(distinct)))[index]
 
     def backward(self, loss: Tensor, gradients: Tensor) -> None:
         """Fill `gradients`, the zeroed buffer of which every parameter's `.grad` is a view."""
@@ -74,6 +97,24 @@ class WholeBatch:
                 output.backward(micro.embeddings.grad[micro.rows])
         self._micro_batches.clear()
         self._world.sum_(gradients)
+
+    def _freeze(self, rows: Split, pixels: Tensor | None = None) -> list[Tensor]:
+        """This process's micro-batches, as far through the tower as training cannot change."""
+        if rows not in self._frozen:
+            if pixels is None:
+                framing = Framing(self._encoder.preprocess, self._crop_scale)
+                pixels = augmented_share(rows, framing, self._world, (*self._key, len(self._frozen)))
+            size = self._micro_batch_size or len(rows)
+            parts = (pixels[at : at + size] for at in range(0, len(pixels), size))
+            self._frozen[rows] = list(map(self._encoder.freeze_images, parts))
+        return self._frozen[rows]
+
+    def _my_texts(self, texts: list[str]) -> list[list[str]]:
+        mine, size = (
+            texts[self._world.share(len(texts))],
+            TEXTS_PER_IMAGE * (self._micro_batch_size or len(texts)),
+        )
+        return [mine[at : at + size] for at in range(0, len(mine), size)]
 
     def _embed(self, passes: Sequence[Callable[[], Tensor]], total: int) -> Tensor:
         first = len(self._micro_batches)

@@ -28,7 +28,7 @@ def test_the_certificate_is_saved(default):
         "image": (256, 256),
         "text": (256, 256),
     }
-    assert torch.equal(group["rho"], runs.final_state(default)["method"]["guards.0.certificate.rho"])
+    assert torch.equal(group["rho"], runs.final_state(default)["method"]["guards.0.certificate.rho"].float())
 
 
 def test_with_no_weight_on_the_certificate_it_is_finetuning(data_root, tmp_path):

@@ -11,6 +11,7 @@ from picca.models.adapters import AdapterSettings, lora_layers, merged
 from picca.models.backbones import Backbone
 from picca.models.encoder import DualEncoder, bucket_sizes
 from picca.models.lora import drop
+from picca.models.memo import MEMO, Memo
 
 TEXTS = [
     "a dog",
@@ -85,19 +86,46 @@ def train(encoder, steps=2):
 @pytest.mark.parametrize("blocks", [None, 1])
 @pytest.mark.parametrize("family", FAMILIES)
 def test_fresh_adapters_and_every_shortcut_leave_the_stock_embeddings(build, family, blocks):
-    encoder, stock = build(family, image_blocks=blocks)
+    encoder, stock = build(family, image_blocks=blocks, text_blocks=blocks)
     torch.testing.assert_close(embed(encoder), embed_plainly(stock, encoder))
 
 
 @pytest.mark.parametrize("family", FAMILIES)
 def test_shortcuts_leave_the_gradients_of_plain_peft(build, family, monkeypatch):
-    encoder = train(build(family, image_blocks=1, alpha=32)[0])
+    encoder = train(build(family, image_blocks=1, text_blocks=1, alpha=32)[0])
     weights = list(encoder.trainable().values())
     ours = torch.autograd.grad(loss(embed(encoder)), weights)
     monkeypatch.setattr("picca.models.lora.FusedLinear.forward", lora.Linear.forward)
     torch.testing.assert_close(
         ours, torch.autograd.grad(loss(embed_plainly(encoder.model, encoder)), weights), rtol=1e-3, atol=1e-5
     )
+
+
+def test_the_memo_gives_what_the_frozen_layers_would_and_only_for_the_same_weights(build, monkeypatch):
+    encoder = train(build("lite", image_blocks=1, text_blocks=1)[0])
+    monkeypatch.setattr(MEMO, "budget_gb", 0)
+    computed = embed(encoder)
+    monkeypatch.setattr(MEMO, "budget_gb", 1)
+    embed(encoder)
+    for layer in (encoder.model.visual.trunk.layer1, encoder.model.text.transformer.embeddings):
+        layer.register_forward_hook(lambda *_: pytest.fail("computed twice"))
+    assert torch.equal(embed(encoder), computed)
+
+    other = build("lite")[1]
+    for parameter in other.parameters():
+        parameter.data *= 1.1
+    second = DualEncoder(
+        Backbone(copy.deepcopy(other), open_clip.tokenize), AdapterSettings(image_blocks=1, text_blocks=1)
+    )
+    torch.testing.assert_close(embed(second), embed_plainly(other, second))
+
+
+def test_the_memo_keeps_to_its_budget():
+    memo, runs = Memo(), []
+    memo.budget_gb = 2 * 4 / 2**30
+    for value in (1.0, 2.0, 1.0, 3.0, 1.0, 2.0):
+        memo("layers", lambda x: runs.append(x.item()) or x, torch.tensor([value]))
+    assert runs == [1, 2, 3, 2]
 
 
 @pytest.mark.parametrize("family", FAMILIES)

@@ -40,9 +40,8 @@ def halfway(overrides, reference, tmp_path, processes):
 def test_sigkill_in_a_later_task_in_evaluation_and_while_saving(method, data_root, tmp_path, processes):
     overrides, folder = runs.toy(data_root, *OPTIONS, f"method={method}"), tmp_path / "run"
     results = runs.run(tmp_path / "reference", overrides)
-    moments = [(SAVING, 4)]
-    if runs.steps(tmp_path / "reference"):
-        moments += [(EVALUATION, 1), (STEP, 3), (SAVING, 3)]
+    trains = runs.steps(tmp_path / "reference")
+    moments = [(STEP, 7), (SAVING, 3), (EVALUATION, 1)] if trains else [(SAVING, 5)]
 
     assert interrupt(processes, folder, overrides, EVALUATION, 2) == -signal.SIGKILL
     assert not Checkpoints(folder / "checkpoints").paths()
@@ -99,7 +98,7 @@ def test_an_override_that_changes_the_experiment_is_refused_by_name(change, refe
 
 def test_a_finished_run_is_never_overwritten(overrides, reference):
     files = {file: file.read_bytes() for file in reference.rglob("*") if file.is_file()}
-    with pytest.raises(PiccaError, match="a finished run of another experiment .seed=0, not 1"):
+    with pytest.raises(PiccaError, match=r"a finished run of another experiment \(seed=0, not 1"):
         runs.run(reference, [*overrides, "seed=1"])
     runs.run(reference, overrides)
     assert {file: file.read_bytes() for file in files} == files

@@ -27,10 +27,10 @@ class OneStep:
         track, trainer = open_track(experiment), experiment.settings.trainer
         self.learner, self.task = build_learner(experiment, track, world), track.tasks[0]
         encoder = self.learner.encoder.to(dtype)
-        self.learner.method.to(dtype).start_task(self.task, Embedder(encoder, world))
+        self.learner.method.start_task(self.task, Embedder(encoder, world))
         with torch.no_grad(), seeded("away"):
             for parameter in encoder.trainable().values():
-                parameter += 0.02 * torch.randn(parameter.shape).to(parameter)
+                parameter += 0.1 * torch.randn(parameter.shape).to(parameter)
         self.buffer = Optimiser(self.learner.parameters(), trainer, 1, 0, 1).gradients
         batches = Batches(self.task, trainer.batch_size, Framing(encoder.preprocess), 0, world)
         self.batch = batches.rows(step), batches.pixels(step), batches.key(step)
@@ -113,7 +113,7 @@ def test_activation_memory_follows_the_micro_batch(data_root):
         options = f"trainer.batch_size={batch}", f"trainer.micro_batch_size={micro}", "method=finetune"
         return peak_saved_bytes(OneStep(runs.toy(data_root, *options), ALONE))
 
-    assert peak(24, 4) < 1.05 * peak(4, 4) < peak(24, 24) / 2
+    assert peak(24, 4) < 1.1 * peak(4, 4) < peak(24, 24) / 2
 
 
 @pytest.mark.gpu

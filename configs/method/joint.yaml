@@ -1,0 +1,2 @@
+_target_: picca.methods.joint.Joint
+name: joint

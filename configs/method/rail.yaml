@@ -1,0 +1,8 @@
+_target_: picca.methods.rail.RAIL
+name: rail
+form: dual   # primal
+fusion: 0.8  # the regression's share of a score
+gamma: 0.1
+dual_ridge: 1e-3
+hidden: 15000
+primal_ridge: 0.1

@@ -1,0 +1,43 @@
+"""C-CLIP (Liu et al., ICLR 2025): match projected features to the old ones, and merge half of each update."""
+
+import torch
+from pydantic import NonNegativeFloat, PositiveInt
+from torch import Tensor, nn
+from torch.nn.functional import cross_entropy, normalize
+
+from picca.methods.base import Embedder, Method, MethodSettings, Run, Step
+from picca.methods.parts.consolidation import Consolidation
+from picca.settings import PositiveShare
+from picca.tracks.task import Task
+
+
+class CCLIPSettings(MethodSettings):
+    weight: NonNegativeFloat = 1.0
+    share: PositiveShare = 0.5  # of each task's update
+    hidden: PositiveInt = 2048
+
+
+class CCLIP(Method):
+    Settings = CCLIPSettings
+
+    def __init__(self, settings: CCLIPSettings, run: Run) -> None:
+        super().__init__(settings, run)
+        self.consolidation = Consolidation(run, settings.share)
+        self.projector = nn.Sequential(
+            nn.Linear(run.encoder.dim, settings.hidden, bias=False),
+            nn.BatchNorm1d(settings.hidden, track_running_stats=False),
+            nn.ReLU(),
+            nn.Linear(settings.hidden, run.encoder.dim),
+        )
+
+    def losses(self, step: Step) -> dict[str, Tensor]:
+        old_image, old_text = self.consolidation.start.embed(step)
+        new = normalize(self.projector(torch.cat([step.image, step.text[step.own_text]])))
+        logits = step.scale * new @ torch.cat([old_image, old_text[step.own_text]]).mT  # [2B, 2B]
+        own = torch.arange(len(logits), device=logits.device)
+        return {
+            "ckc": self.settings.weight * (cross_entropy(logits, own) + cross_entropy(logits.mT, own)) / 2
+        }
+
+    def end_task(self, task: Task, embedder: Embedder) -> None:
+        self.consolidation.end_task()

@@ -1,0 +1,82 @@
+"""CTP (Zhu et al., ICCV 2023) without its masked-language terms, which need a fusion encoder."""
+
+import torch
+from pydantic import NonNegativeFloat, PositiveFloat, PositiveInt
+from torch import Tensor
+from torch.nn.functional import cross_entropy
+
+from picca.methods.base import Embedder, MethodSettings, Run, Step
+from picca.methods.parts.distillation import divergence
+from picca.methods.parts.old_model import WithOldModel
+from picca.methods.parts.snapshot import Snapshot
+from picca.seeds import derive_seed
+from picca.settings import Share
+from picca.tracks.task import Task
+
+MASKED = -1e4  # a logit that counts for nothing, and stays finite
+EMPTY = -1
+
+
+class CTPSettings(MethodSettings):
+    weight: NonNegativeFloat = 1.0  # of the topology terms
+    momentum: Share = 0.9
+    queue: PositiveInt = 1024
+    temperature: PositiveFloat = 0.07
+
+
+class CTP(WithOldModel):
+    Settings = CTPSettings
+    image_queue: Tensor
+    text_queue: Tensor
+    text_ids: Tensor
+
+    def __init__(self, settings: CTPSettings, run: Run) -> None:
+        super().__init__(settings, run)
+        self.momentum = Snapshot(run)
+        for side in ("image", "text"):
+            self.register_buffer(f"{side}_queue", torch.zeros(settings.queue, run.encoder.dim))
+        self.register_buffer("text_ids", torch.full((settings.queue,), EMPTY))
+        self._keys: list[Tensor] = []
+
+    def start_task(self, task: Task, embedder: Embedder) -> None:
+        super().start_task(task, embedder)
+        self.momentum.take()
+
+    def losses(self, step: Step) -> dict[str, Tensor]:
+        return {
+            "momentum_contrast": self._contrast(step),
+            "topology": self.settings.weight * self._topology(step),
+        }
+
+    @torch.no_grad()
+    def after_step(self) -> dict[str, Tensor]:
+        self.momentum.vector.lerp_((self.old.live() + self.old.vector) / 2, 1 - self.settings.momentum)
+        for queue, keys in zip((self.image_queue, self.text_queue, self.text_ids), self._keys, strict=True):
+            queue.copy_(keys[: len(queue)])
+        return {}
+
+    def _contrast(self, step: Step) -> Tensor:
+        (image, text), own = self.momentum.embed(step), step.own_text
+        ids = torch.tensor([derive_seed(text) for text in step.texts.strings], device=own.device)[own]
+        queued = (image, self.image_queue), (text[own], self.text_queue), (ids, self.text_ids)
+        image_keys, text_keys, key_ids = self._keys = [torch.cat(parts) for parts in queued]
+        # Another pair with the same text, such as one of the same class, is no negative.
+        ignored = ((ids[:, None] == key_ids) | (key_ids == EMPTY)).fill_diagonal_(False)
+        first = torch.arange(len(own), device=own.device)
+        i2t, t2i = (
+            cross_entropy((queries @ keys.mT / self.settings.temperature).masked_fill(ignored, MASKED), first)
+            for queries, keys in ((step.image, text_keys), (step.text[own], image_keys))
+        )
+        return (i2t + t2i) / 2
+
+    def _topology(self, step: Step) -> Tensor:
+        own = step.own_text
+        diagonal = torch.eye(len(own), dtype=torch.bool, device=own.device)
+
+        def similarities(image: Tensor, text: Tensor) -> list[Tensor]:
+            text, temperature = text[own], self.settings.temperature
+            within = [(side @ side.mT / temperature).masked_fill(diagonal, MASKED) for side in (image, text)]
+            return [image @ text.mT / temperature, text @ image.mT / temperature, *within]
+
+        old, new = similarities(*self.old.embed(step)), similarities(step.image, step.text)
+        return torch.stack(list(map(divergence, old, new))).sum() / 2

@@ -1,0 +1,22 @@
+from pydantic import NonNegativeFloat
+from torch import Tensor
+
+from picca.methods.base import MethodSettings, Step
+from picca.methods.parts.old_model import WithOldModel
+
+
+class FeatureL2Settings(MethodSettings):
+    weight: NonNegativeFloat = 1.0
+
+
+class FeatureL2(WithOldModel):
+    """mean ‖v - v_old‖² + mean ‖t - t_old‖² on the batch. On unit vectors this is the cosine penalty too."""
+
+    Settings = FeatureL2Settings
+
+    def losses(self, step: Step) -> dict[str, Tensor]:
+        old_image, old_text = self.old.embed(step)
+        image, text = (
+            (new - old).square().sum(1) for new, old in ((step.image, old_image), (step.text, old_text))
+        )
+        return {"feature_l2": self.settings.weight * (image.mean() + text.mean())}

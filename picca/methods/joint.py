@@ -1,0 +1,12 @@
+from picca.methods.base import Method
+from picca.tracks.task import Task
+
+
+class Joint(Method):
+    """All tasks at once: the upper bound. Each gets its usual batches, evenly interleaved."""
+
+    continual = False
+
+    def lessons(self, task: Task) -> list[Task]:
+        tasks = self.run.track.tasks
+        return tasks if task is tasks[-1] else []

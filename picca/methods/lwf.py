@@ -1,0 +1,27 @@
+from pydantic import NonNegativeFloat, PositiveFloat
+from torch import Tensor
+
+from picca.methods.base import MethodSettings, Step
+from picca.methods.parts.distillation import two_way_distillation
+from picca.methods.parts.old_model import WithOldModel
+
+
+class LwFSettings(MethodSettings):
+    weight: NonNegativeFloat = 1.0
+    temperature: PositiveFloat = 2.0
+
+
+class LwF(WithOldModel):
+    """Learning without Forgetting as MTIL's authors ran it: distil the old logits on the current data."""
+
+    Settings = LwFSettings
+
+    def losses(self, step: Step) -> dict[str, Tensor]:
+        old_image, old_text = self.old.embed(step)
+        teacher, student = (
+            step.scale.detach() * old_image @ old_text.mT,
+            step.scale * step.image @ step.text.mT,
+        )
+        return {
+            "lwf": self.settings.weight * two_way_distillation(teacher, student, self.settings.temperature)
+        }

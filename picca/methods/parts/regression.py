@@ -1,0 +1,72 @@
+"""Ridge regression that grows task by task, and equals the one fitted to all tasks at once."""
+
+import torch
+from torch import Tensor, nn
+from torch.nn.functional import one_hot
+
+CHUNK_ROWS = 4096
+
+
+class KernelRegression(nn.Module):
+    """The dual form, with the kernel exp(-γ ‖x - y‖²) on unit rows. It keeps them all."""
+
+    features: Tensor
+    labels: Tensor
+    count: Tensor
+    coefficients: Tensor
+
+    def __init__(self, rows: int, dim: int, classes: int, gamma: float, ridge: float) -> None:
+        super().__init__()
+        self._gamma, self._ridge = gamma, ridge
+        self.register_buffer("features", torch.zeros(rows, dim))
+        self.register_buffer("labels", torch.zeros(rows, dtype=torch.long))
+        self.register_buffer("count", torch.tensor(0))
+        self.register_buffer("coefficients", torch.zeros(rows, classes, dtype=torch.float64))
+
+    def extend(self, features: Tensor, labels: Tensor) -> None:
+        start, end = int(self.count), int(self.count) + len(features)
+        self.features[start:end], self.labels[start:end] = features, labels
+        self.count.fill_(end)
+        targets = one_hot(self.labels[:end], self.coefficients.shape[1])
+        self.coefficients[:end] = _solve(self._kernel(self.features[:end]), targets.double(), self._ridge)
+
+    def forward(self, features: Tensor) -> Tensor:
+        coefficients = self.coefficients[: int(self.count)]
+        return torch.cat([self._kernel(chunk) @ coefficients for chunk in features.split(CHUNK_ROWS)])
+
+    def _kernel(self, features: Tensor) -> Tensor:
+        cosines = features.double() @ self.features[: int(self.count)].double().mT
+        return cosines.sub_(1).mul_(2 * self._gamma).exp_()
+
+
+class RandomFeatureRegression(nn.Module):
+    """The primal form, behind a fixed random ReLU layer. It keeps only sums."""
+
+    gram: Tensor
+    cross: Tensor
+    coefficients: Tensor
+
+    def __init__(self, hidden: int, dim: int, classes: int, ridge: float) -> None:
+        super().__init__()
+        self._ridge = ridge
+        self.register_buffer("expansion", nn.Linear(dim, hidden, bias=False).weight.detach().double())
+        for name, width in (("gram", hidden), ("cross", classes), ("coefficients", classes)):
+            self.register_buffer(name, torch.zeros(hidden, width, dtype=torch.float64))
+
+    def extend(self, features: Tensor, labels: Tensor) -> None:
+        for chunk, own in zip(features.split(CHUNK_ROWS), labels.split(CHUNK_ROWS), strict=True):
+            expanded = self._expand(chunk)
+            self.gram.addmm_(expanded.mT, expanded)
+            self.cross.addmm_(expanded.mT, one_hot(own, self.cross.shape[1]).double())
+        self.coefficients.copy_(_solve(self.gram.clone(), self.cross, self._ridge))
+
+    def forward(self, features: Tensor) -> Tensor:
+        return torch.cat([self._expand(chunk) @ self.coefficients for chunk in features.split(CHUNK_ROWS)])
+
+    def _expand(self, features: Tensor) -> Tensor:
+        return (features.double() @ self.get_buffer("expansion").mT).relu_()
+
+
+def _solve(gram: Tensor, targets: Tensor, ridge: float) -> Tensor:
+    gram.diagonal().add_(ridge)
+    return torch.cholesky_solve(targets, torch.linalg.cholesky(gram))

@@ -1,0 +1,58 @@
+"""Another setting of the weights that train. An old model is the same network under one of these."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+
+import torch
+from torch import Tensor, nn
+
+from picca.data.split import Split
+from picca.methods.base import Run, Step
+
+
+class Snapshot(nn.Module):
+    vector: Tensor
+
+    def __init__(self, run: Run) -> None:
+        """Of the weights as they stand."""
+        super().__init__()
+        self._live = run.encoder.trainable()
+        self.register_buffer("vector", self.live().detach())
+
+    def live(self) -> Tensor:
+        """The model's own weights as one vector, with gradient."""
+        return torch.cat([parameter.flatten() for parameter in self._live.values()])
+
+    def by_name(self) -> dict[str, Tensor]:
+        pieces = self.vector.split([parameter.numel() for parameter in self._live.values()])
+        return {name: it.view_as(self._live[name]) for name, it in zip(self._live, pieces, strict=True)}
+
+    @torch.no_grad()
+    def take(self, share: float = 1.0) -> None:
+        """Move that share of the way to the model's weights."""
+        self.vector.lerp_(self.live(), share)
+
+    @torch.no_grad()
+    def restore(self) -> None:
+        for name, value in self.by_name().items():
+            self._live[name].copy_(value)
+
+    @contextmanager
+    def applied(self) -> Iterator[None]:
+        """Swaps storage. Copying in and out would invalidate the step's graphs."""
+        own = {name: parameter.data for name, parameter in self._live.items()}
+        try:
+            for name, value in self.by_name().items():
+                self._live[name].data = value
+            yield
+        finally:
+            for name, value in own.items():
+                self._live[name].data = value
+
+    def embed(
+        self, step: Step, rows: Split | None = None, texts: Sequence[str] | None = None, stride: int = 1
+    ) -> tuple[Tensor, Tensor]:
+        """What these weights make of the step's images and prompts, or of those given."""
+        with self.applied():
+            image = step.towers.fixed_images(step.rows if rows is None else rows, stride)
+            return image, step.towers.fixed_texts(step.texts.strings if texts is None else texts)

@@ -1,0 +1,117 @@
+"""A certificate that sees drift: second moments, which price a change by the old scores that it moves.
+
+If an image's embedding moves by δ, its scores against the old texts move by E(δᵀt)² = δᵀ Ct δ, and likewise
+for a text against the old images. So neither has to be kept.
+"""
+
+import random
+from typing import Any
+
+import torch
+from pydantic import NonNegativeFloat, NonNegativeInt, PositiveInt
+from torch import Tensor
+
+from picca.data.perturbation import PerturbationSettings, Perturber
+from picca.data.prompts import DEFAULT_TEMPLATE, Prompt
+from picca.data.vocabulary import common_words
+from picca.methods.base import Embedder, MethodSettings, Run, Step
+from picca.methods.parts.layer_guard import LayerGuard
+from picca.methods.parts.old_model import WithOldModel
+from picca.seeds import derive_seed
+from picca.settings import Share
+from picca.tracks.classification import Classification
+from picca.tracks.task import Task
+
+
+class PiCCAPlusSettings(MethodSettings):
+    lambda_embeddings: NonNegativeFloat = 4.0
+    lambda_layers: NonNegativeFloat = 100.0
+    lambda_invariance: NonNegativeFloat = 0.2
+    k: PositiveInt = 64  # directions of each second moment
+    isotropy: Share = 0.2  # the share of the charge that is the same in every direction
+    samples: PositiveInt = 512  # of a finished task, for its second moments
+    image_stride: PositiveInt = 2  # the old model sees one in so many of a batch's images
+    vocabulary: PositiveInt = 2000
+    vocabulary_prompts: PositiveInt = 16  # these three in each step
+    earlier_prompts: NonNegativeInt = 24
+    batch_prompts: PositiveInt = 8
+    perturbation: PerturbationSettings = PerturbationSettings()
+
+
+class PiCCAPlus(WithOldModel):
+    Settings = PiCCAPlusSettings
+    settings: PiCCAPlusSettings
+    moments: Tensor  # Cv and Ct
+    prices: Tensor  # Kv and Kt
+
+    def __init__(self, settings: PiCCAPlusSettings, run: Run) -> None:
+        super().__init__(settings, run)
+        for name in ("moments", "prices"):
+            self.register_buffer(name, torch.zeros(2, run.encoder.dim, run.encoder.dim))
+        self.guard = LayerGuard(run, settings.k)
+        self._perturb = Perturber(settings.perturbation)
+        self._vocabulary = [Prompt(word, DEFAULT_TEMPLATE) for word in common_words(settings.vocabulary)]
+
+    def start_task(self, task: Task, embedder: Embedder) -> None:
+        super().start_task(task, embedder)
+        if task is self.run.track.tasks[0]:
+            with self.guard.remembering(embedder):
+                words = embedder.texts(self._perturb(self._vocabulary, "vocabulary"))
+            self._remember(words - words.mean(0), words - words.mean(0))
+
+    def losses(self, step: Step) -> dict[str, Tensor]:
+        settings, rng = self.settings, random.Random(derive_seed(*step.key, "prompts"))
+        own = rng.sample(step.texts.prompts, min(settings.batch_prompts, len(step.texts.prompts)))
+        anchors = self._perturb(self._anchors(step.task, rng), *step.key)
+        texts = [*anchors, *(prompt.text for prompt in own), *self._perturb(own, *step.key)]
+        old_image, old_text = self.old.embed(step, texts=texts, stride=settings.image_stride)
+
+        image = step.image[:: settings.image_stride] - old_image
+        anchored, clean, reworded = (step.towers.texts(texts) - old_text).split(
+            [len(anchors), len(own), len(own)]
+        )
+        if not isinstance(step.task, Classification) or step.task.rivals:
+            # Captions stand in for the old ones. And on X-TAIL, new classes compete for the old images.
+            anchored = torch.cat([anchored, clean])
+        image_price, text_price = self.prices
+        return {
+            "embeddings": settings.lambda_embeddings
+            * (_charge(image, text_price) + _charge(anchored, image_price)),
+            "layers": settings.lambda_layers * self.guard(self.old),
+            "invariance": settings.lambda_invariance * (reworded - clean).square().sum(1).mean(),
+        }
+
+    def end_task(self, task: Task, embedder: Embedder) -> None:
+        key = self.run.seed, task.name, "moments"
+        rows = task.splits.train.sample(self.settings.samples, *key)
+        with self.guard.remembering(embedder):
+            image, text = embedder.images(rows), embedder.texts(task.texts(rows, *key).strings)
+        self._remember(image, text - text.mean(0))  # a shift of all scores changes no ranking
+
+    def certificate(self) -> dict[str, Any]:
+        layers = {layer.name: layer.factor for layer in self.guard.layers}
+        return {"settings": self.settings.model_dump(mode="json"), "moments": self.moments, "layers": layers}
+
+    def _anchors(self, task: Task, rng: random.Random) -> list[Prompt]:
+        """Common words, and class names from the tasks before this one."""
+        tasks = self.run.track.tasks
+        earlier = [each for each in tasks[: tasks.index(task)] if isinstance(each, Classification)]
+        chosen = rng.choices(earlier, k=self.settings.earlier_prompts) if earlier else []
+        names = [Prompt(rng.choice(each.classes), rng.choice(each.templates)) for each in chosen]
+        return rng.choices(self._vocabulary, k=self.settings.vocabulary_prompts) + names
+
+    def _remember(self, image: Tensor, text: Tensor) -> None:
+        self.moments += torch.stack([rows.mT @ rows / len(rows) for rows in (image, text)])
+        self.prices.copy_(price(self.moments, self.settings.k, self.settings.isotropy))
+
+
+def price(moment: Tensor, k: int, isotropy: float) -> Tensor:
+    """K = (1 - i) Ck tr(Ck) / tr(Ck²) + i I. A move in a typical direction of C costs its squared length."""
+    values, vectors = (part[..., -k:] for part in torch.linalg.eigh(moment.double()))
+    values = values * values.sum(-1, keepdim=True) / values.square().sum(-1, keepdim=True).clamp_min(1e-30)
+    identity = torch.eye(moment.shape[-1]).to(values)
+    return (1 - isotropy) * (vectors * values.unsqueeze(-2)) @ vectors.mT + isotropy * identity
+
+
+def _charge(moves: Tensor, price: Tensor) -> Tensor:
+    return ((moves @ price) * moves).sum(1).mean()

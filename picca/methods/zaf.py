@@ -1,0 +1,47 @@
+"""ZAF (Gao et al., NeurIPS 2024), adapted from BLIP: evaluate the adapters' average, and stay near it."""
+
+from pydantic import NonNegativeFloat, PositiveFloat
+from torch import Tensor
+
+from picca.methods.base import Embedder, Method, MethodSettings, Run, Step
+from picca.methods.parts.reference import Reference, ReferenceSettings
+from picca.methods.parts.snapshot import Snapshot
+from picca.settings import Share
+from picca.tracks.task import Task
+
+
+class ZAFSettings(MethodSettings):
+    weight: NonNegativeFloat = 1.0
+    momentum: Share = 0.85
+    updates: PositiveFloat = 12  # at that momentum in a task: its authors' epochs, spread over our steps
+    reference: ReferenceSettings = ReferenceSettings()
+
+
+class ZAF(Method):
+    Settings = ZAFSettings
+
+    def __init__(self, settings: ZAFSettings, run: Run) -> None:
+        super().__init__(settings, run)
+        self._reference = Reference(settings.reference, run)
+        self.average, self.learner = Snapshot(run), Snapshot(run)
+        self._momentum = 0.0
+
+    def start_task(self, task: Task, embedder: Embedder) -> None:
+        self.learner.restore()
+
+    def losses(self, step: Step) -> dict[str, Tensor]:
+        if step.task is self.run.track.tasks[0]:
+            return {}
+        self._momentum = self.settings.momentum ** (self.settings.updates / self.run.steps_for(step.task))
+        rows, texts = self._reference.draw(step)
+        pairs = self.average.embed(step, rows, texts), (step.towers.images(rows), step.towers.texts(texts))
+        average, learner = ((step.scale.detach() * image @ text.mT).softmax(1) for image, text in pairs)
+        return {"zaf": self.settings.weight * (learner - average).abs().sum(1).mean()}
+
+    def after_step(self) -> dict[str, Tensor]:
+        self.average.take(1 - self._momentum)
+        return {}
+
+    def end_task(self, task: Task, embedder: Embedder) -> None:
+        self.learner.take()
+        self.average.restore()

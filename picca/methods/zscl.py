@@ -1,0 +1,60 @@
+"""ZSCL (Zheng et al., ICCV 2023): distil the pretrained model on outside data, and average the weights."""
+
+import torch
+from pydantic import NonNegativeFloat, PositiveFloat, PositiveInt
+from torch import Tensor
+
+from picca.methods.base import Embedder, MethodSettings, Run, Step
+from picca.methods.parts.distillation import two_way_distillation
+from picca.methods.parts.old_model import WithOldModel
+from picca.methods.parts.reference import Reference, ReferenceSettings
+from picca.methods.parts.snapshot import Snapshot
+from picca.tracks.task import Task
+
+
+class ZSCLSettings(MethodSettings):
+    weight: NonNegativeFloat = 1.0
+    temperature: PositiveFloat = 2.0
+    l2_weight: NonNegativeFloat = 1.0
+    average_every: PositiveInt = 100  # steps
+    reference: ReferenceSettings = ReferenceSettings()
+
+
+class ZSCL(WithOldModel):
+    Settings = ZSCLSettings
+    steps: Tensor
+
+    def __init__(self, settings: ZSCLSettings, run: Run) -> None:
+        super().__init__(settings, run)
+        self._reference = Reference(settings.reference, run)
+        self.pretrained, self.mean = Snapshot(run), Snapshot(run)
+        self.register_buffer("steps", torch.tensor(0))
+
+    def start_task(self, task: Task, embedder: Embedder) -> None:
+        super().start_task(task, embedder)
+        self.mean.take()
+        self.steps.zero_()
+
+    def losses(self, step: Step) -> dict[str, Tensor]:
+        settings, (rows, texts) = self.settings, self._reference.draw(step)
+        image, text = self.pretrained.embed(step, rows, texts)
+        teacher, student = (
+            step.scale.detach() * each @ text.mT for each in (image, step.towers.images(rows))
+        )
+        return {
+            "zscl": settings.weight * two_way_distillation(teacher, student, settings.temperature),
+            "weight_l2": settings.l2_weight * (self.old.live() - self.old.vector).square().sum(),
+        }
+
+    def after_step(self) -> dict[str, Tensor]:
+        self.steps += 1
+        averaged, since = divmod(int(self.steps), self.settings.average_every)
+        if not since:
+            self.mean.take(1 / (averaged + 1))  # the task's starting weights count as one
+        return {}
+
+    def end_task(self, task: Task, embedder: Embedder) -> None:
+        averaged, since = divmod(int(self.steps), self.settings.average_every)
+        if since:  # or a short task would leave no trace
+            self.mean.take(1 / (averaged + 2))
+        self.mean.restore()

@@ -1,0 +1,82 @@
+"""A method on the toy data, driven by hand. Expected values come from whole copies of the model, in NumPy."""
+
+import copy
+
+import torch
+
+from picca.data.images import Framing
+from picca.seeds import seeded
+from picca.training.batches import Batches
+from picca.training.embedder import Embedder
+from picca.training.run import build_learner, open_track
+from picca.training.world import World
+from tests import runs
+
+ALONE = World(torch.device("cpu"))
+
+
+class Bench:
+    def __init__(self, root, method, *overrides, track="mtil"):
+        options = f"method={method}", "adapter.dropout=0", "trainer.early_stopping=false", *overrides
+        experiment = runs.experiment(runs.toy(root, *options, track=track))
+        self.track = open_track(experiment)
+        self.learner = build_learner(experiment, self.track, ALONE)
+        self.encoder, self.method, self.tasks = self.learner.encoder, self.learner.method, self.track.tasks
+        self.embedder, self.scale = Embedder(self.encoder, ALONE), self.encoder.logit_scale.item()
+        self._moves = 0
+
+    def move(self):
+        """Stands in for training. Returns a copy of the model as it then is."""
+        self._moves += 1
+        with torch.no_grad(), seeded("move", self._moves):
+            for parameter in self.encoder.trainable().values():
+                parameter += 0.05 * torch.randn_like(parameter)
+        return self.copy()
+
+    def copy(self):
+        return copy.deepcopy(self.encoder).eval()
+
+    def start(self, task):
+        self.task = self.tasks[task]
+        self.method.start_task(self.task, self.embedder)
+
+    def end(self):
+        self.method.end_task(self.task, self.embedder)
+
+    def losses(self, step=0):
+        batches = Batches(self.task, 8, Framing(self.encoder.preprocess), 0, ALONE)
+        rows, self.pixels, self.key = batches.rows(step), batches.pixels(step), batches.key(step)
+        self.texts = self.task.texts(rows, *self.key)
+        self.own = self.texts.positive.numpy()
+        losses = self.learner.gradients(self.task, rows, self.pixels, self.key, torch.zeros(0))
+        return {name: value.item() for name, value in losses.items()}
+
+    @torch.no_grad()
+    def embed(self, model, pixels=None, texts=None):
+        """The last batch, unless another is given."""
+        image = model.encode_images(self.pixels if pixels is None else pixels)
+        return image.double().numpy(), model.encode_texts(texts or self.texts.strings).double().numpy()
+
+    def spy(self, name):
+        """The arguments of each later call of one of the encoder's methods."""
+        calls, original = [], getattr(self.encoder, name)
+        setattr(self.encoder, name, lambda argument: calls.append(argument) or original(argument))
+        return calls
+
+
+def weights(model):
+    return torch.nn.utils.parameters_to_vector(model.trainable().values()).detach().double().numpy()
+
+
+def effective_weights(model):
+    """W + s BA, or W, of each Linear layer."""
+    found = {}
+    for name, layer in model.model.named_modules():
+        if hasattr(layer, "lora_A"):
+            update = (
+                layer.scaling["default"] * layer.lora_B["default"].weight @ layer.lora_A["default"].weight
+            )
+            found[name] = (layer.base_layer.weight + update).detach().clone()
+        elif isinstance(layer, torch.nn.Linear) and "lora_" not in name and "base_layer" not in name:
+            found[name] = layer.weight.detach().clone()
+    return found
