@@ -1,10 +1,11 @@
 PYTHON ?= python3
 VENV ?= .venv
+DATA ?= $(or $(PICCA_DATA),data)
 BIN := $(VENV)/bin
 INSTALLED := $(VENV)/.installed
 
 .DEFAULT_GOAL := help
-.PHONY: help install demo test lint format
+.PHONY: help install demo study test lint format
 
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z0-9_%-]+:.*## / {printf "  %-22s %s\n", $$1, $$2}' $(MAKEFILE_LIST)
@@ -18,6 +19,9 @@ $(INSTALLED): pyproject.toml constraints.txt
 
 demo: $(INSTALLED) ## Learn three small tasks on a CPU; ARGS='method=finetune' changes the run
 	$(BIN)/python train.py experiment=demo $(ARGS)
+
+study: $(INSTALLED) ## Compare the methods on the mini experiments, in a few hours; restartable
+	$(BIN)/python -m benchmarks.study.run $(DATA) $(ARGS)
 
 test: $(INSTALLED) ## Run the tests; they need no GPU, weights or data
 	$(BIN)/pytest --numprocesses 2 $(ARGS)

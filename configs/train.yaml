@@ -7,6 +7,7 @@ defaults:
   - method: picca
   - trainer: paper
   - logger: wandb
+  - optional tuned: ${trainer}/${method}  # settings tuned for that schedule; tuned=none leaves them out
   - experiment: null
   - ablation: null
   - override hydra/job_logging: none

@@ -2,7 +2,7 @@
 defaults:
   - override /backbone: lite
   - override /track: mtil
-  - override /trainer: mini
+  - override /trainer: demo
 
 adapter:
   image_blocks: 2
@@ -11,6 +11,3 @@ adapter:
 track:
   tasks: [demo_fashion, demo_digits, demo_emoji]
   held_out: [demo_things]
-
-trainer:
-  steps_per_task: 30

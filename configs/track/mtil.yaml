@@ -4,3 +4,4 @@ held_out: [imagenet]
 shots: null      # training images per class; null: all
 templates: null  # a list for every task; null: each data set's own
 max_test: null   # score a fixed sample of each test split
+score_on: test   # val: for tuning

@@ -4,3 +4,4 @@ held_out: [imagenet, cifar100]
 shots: 16
 templates: null  # null: "a photo of a {}."
 max_test: null
+score_on: test

@@ -34,6 +34,17 @@ def plain_config(composed: DictConfig, choices: Mapping[str, str | None]) -> dic
     return config | {"choices": {group: option for group, option in choices.items() if "hydra/" not in group}}
 
 
+def refuse_null_groups(arguments: list[str]) -> None:
+    """Hydra answers these with a bare ValueError."""
+    for group, _, option in (argument.partition("=") for argument in arguments):
+        if option == "null" and (options := options_of(group)):
+            raise PiccaError(f"There is no {group}=null. Leave it out, or choose from: {', '.join(options)}.")
+
+
+def options_of(group: str) -> list[str]:
+    return sorted(file.stem for file in (CONFIG_DIR / group).glob("*.yaml"))
+
+
 def with_open_clip_backbones(arguments: list[str]) -> list[str]:
     """Let `backbone=` take any open_clip name or folder, by making each an option of that group."""
     parser = argparse.ArgumentParser(add_help=False, allow_abbrev=False)

@@ -5,6 +5,7 @@ import re
 from argparse import Namespace
 
 from picca.cli import data_target
+from picca.cli.composition import options_of
 from picca.data import catalog
 from picca.data.catalog import RECORDS, Record
 from picca.data.datasets import BUNDLED
@@ -78,7 +79,7 @@ def _known_recipe(key: str, options: Namespace, alone: bool) -> Recipe:
 
 def _own_recipe(name: str, options: Namespace) -> Recipe:
     if not options.path:
-        known = [*RECORDS, *data_target.options("track"), *data_target.options("experiment")]
+        known = [*RECORDS, *options_of("track"), *options_of("experiment")]
         raise PiccaError(
             f"picca knows no data set, track or experiment called {name}.{did_you_mean(name, known)} "
             "For your own data, add --from TABLE_OR_FOLDER."

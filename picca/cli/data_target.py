@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from picca.cli.composition import CONFIG_DIR, compose_config
+from picca.cli.composition import compose_config, options_of
 
 
 @dataclass(frozen=True)
@@ -15,14 +15,10 @@ class Target:
 def resolve(name: str) -> Target:
     """A track, else an experiment, else a data set such as `dtd`, `xtail/dtd` or a user's own."""
     for group in ("track", "experiment"):
-        if name in options(group):
+        if name in options_of(group):
             track = compose_config([f"{group}={name}"])["track"]
             needs = dict.fromkeys(track["tasks"], ("train", "test"))
             held_out = {other: ("test",) for other in track["held_out"] if other not in needs}
             return Target(track["name"], {**needs, **held_out}, alone=False)
     track, _, dataset = name.rpartition("/")
     return Target(track, {dataset: ("test",)}, alone=True)
-
-
-def options(group: str) -> list[str]:
-    return sorted(file.stem for file in (CONFIG_DIR / group).glob("*.yaml"))

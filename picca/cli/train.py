@@ -15,7 +15,13 @@ from hydra.types import RunMode
 from omegaconf import DictConfig
 from omegaconf.errors import OmegaConfBaseException
 
-from picca.cli.composition import CONFIG_DIR, explain, plain_config, with_open_clip_backbones
+from picca.cli.composition import (
+    CONFIG_DIR,
+    explain,
+    plain_config,
+    refuse_null_groups,
+    with_open_clip_backbones,
+)
 from picca.cli.console import plain_failures
 from picca.errors import PiccaError, first_line
 
@@ -27,6 +33,7 @@ def main() -> None:
     with plain_failures():
         os.environ["PICCA_RUN_ID"] = _run_id()
         try:
+            refuse_null_groups(sys.argv[1:])
             sys.argv[1:] = with_open_clip_backbones(sys.argv[1:])
             _job()
         except HydraException as error:

@@ -17,6 +17,7 @@ class TrackSettings(Settings):
     tasks: Annotated[tuple[str, ...], Field(min_length=1)]
     held_out: tuple[str, ...] = ()
     shots: PositiveInt | None = None
+    score_on: Literal["test", "val"] = "test"
     max_test: PositiveInt | None = None  # score a fixed sample of each test split
     templates: tuple[str, ...] | None = None  # for every task, in place of its own
     concepts: tuple[str, ...] | None = None  # construct_vl; null: all, as they first appear

@@ -1,6 +1,7 @@
 """From settings and prepared data to a run's sequence of tasks."""
 
 import logging
+import math
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -21,6 +22,7 @@ log = logging.getLogger(__name__)
 
 VALIDATION_SHARE = 0.1
 MAX_VALIDATION_ROWS = 10_000
+TUNING_SHARE = 0.25
 NUMBER_WORDS = ("zero", "one", "two", "three", "four", "five", "six", "seven", "eight", "nine")
 
 
@@ -42,6 +44,8 @@ class Track:
             found.append(f"the tasks are not those of {settings.name}")
         if settings.shots not in self.protocol.shots:
             found.append(f"track.shots is {settings.shots}")
+        if settings.score_on != "test":
+            found.append("the scores are on validation rows")
         found += [f"track.{key} is set" for key in ("max_test", "templates") if getattr(settings, key)]
         for name, dataset in self.datasets.items():
             differences = catalog.departures(dataset, settings.name)
@@ -86,14 +90,17 @@ def build_track(
         log.warning(
             "PD leaves out %s: a set that is trained on is not held out", ", ".join(sorted(trained_on))
         )
-    needs = dict.fromkeys(settings.tasks, ("train", "test") if train else ("test",))
+    if tuning := settings.score_on == "val":
+        held_out = []  # they are test sets
+    needs = dict.fromkeys(settings.tasks, ("train", "test") if train or tuning else ("test",))
     datasets = open_datasets(needs | dict.fromkeys(held_out, ("test",)), data, settings.name)
 
     tasks = {}
     for dataset in (datasets[name] for name in settings.tasks):
         for part, splits in _partition(dataset, settings).items():
             name = part if len(settings.tasks) == 1 or part == dataset.name else f"{dataset.name}/{part}"
-            tasks[name] = make_task(name, dataset, _choose_rows(name, splits, settings, seed, validate))
+            usable = _without_test(name, splits) if tuning else splits
+            tasks[name] = make_task(name, dataset, _choose_rows(name, usable, settings, seed, validate))
     sequence = _prompted([tasks[name] for name in order.arrange(list(tasks), settings.name)], settings)
 
     unseen = [
@@ -138,6 +145,15 @@ def _partition(dataset: Dataset, settings: TrackSettings) -> partitions.Parts:
     if settings.name == "tic":
         return partitions.by_year(dataset, settings.buckets)
     return {dataset.name: dataset.splits}
+
+
+def _without_test(name: str, splits: dict[str, Split]) -> dict[str, Split]:
+    """Validation rows in the test's place, the same for every seed. Early stopping then draws its own."""
+    train = splits["train"]
+    if len(splits.get("val", ())):
+        return {"train": train, "test": splits["val"]}
+    val = train.sample(min(math.ceil(TUNING_SHARE * len(train)), MAX_VALIDATION_ROWS), "tuning", name)
+    return {"train": train.without(val), "test": val}
 
 
 def _choose_rows(

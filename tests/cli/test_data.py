@@ -8,6 +8,7 @@ import pytest
 from PIL import Image
 
 from picca.cli import data_target
+from picca.cli.composition import options_of
 from picca.data import shards
 from picca.data.catalog import RECORDS, key_for
 from picca.data.datasets import BUNDLED, DataSettings, open_datasets
@@ -39,7 +40,7 @@ def eurosat(raw):
     return write_tree(raw / "eurosat/2750", files)
 
 
-@pytest.mark.parametrize("name", [*data_target.options("track"), *data_target.options("experiment")])
+@pytest.mark.parametrize("name", [*options_of("track"), *options_of("experiment")])
 def test_every_data_set_of_every_config_has_a_source(name):
     target = data_target.resolve(name)
     for dataset in target.needs:

@@ -6,7 +6,9 @@ import subprocess
 import sys
 
 import pytest
+from hydra import compose, initialize_config_dir
 
+from picca.cli.composition import CONFIG_DIR
 from picca.training.cluster import Seat, assigned_seat
 from tests import runs
 
@@ -87,19 +89,12 @@ def test_a_seat_is_read_from_the_launchers_variables(variables, seat, monkeypatc
     assert assigned_seat() == seat
 
 
-def test_the_slurm_launcher_asks_for_a_task_and_a_gpu_for_each_device(tmp_path):
-    done = runs.command(
-        "hydra/launcher=slurm",
-        "trainer.devices=4",
-        "--cfg=hydra",
-        "--package=hydra.launcher",
-        "--resolve",
-        cwd=tmp_path,
-    )
+def test_the_slurm_launcher_asks_for_a_task_and_a_gpu_for_each_device():
+    with initialize_config_dir(str(CONFIG_DIR), version_base="1.3"):
+        config = compose("train", ["hydra/launcher=slurm", "trainer.devices=4"], return_hydra_config=True)
+    launcher = config.hydra.launcher
     assert (
-        "SlurmLauncher" in done.stdout
-        and "tasks_per_node: 4" in done.stdout
-        and "gpus_per_node: 4" in done.stdout
+        launcher._target_.endswith("SlurmLauncher") and launcher.tasks_per_node == launcher.gpus_per_node == 4
     )
 
 

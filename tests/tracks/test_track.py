@@ -18,6 +18,14 @@ def test_validation_is_a_seeded_tenth_of_train(data_root):
     assert len(track(data_root, "trainer.early_stopping=false").tasks[0].splits.train) == 30
 
 
+def test_tuning_scores_the_same_quarter_of_train_for_every_seed_and_no_test_image(data_root):
+    first, other = (track(data_root, "track.score_on=val", f"seed={seed}") for seed in (0, 1))
+    train, val, scored = first.tasks[0].splits
+    assert scored.pack is train.pack and list(scored.rows) == list(other.tasks[0].splits.test.rows)
+    assert len(scored) == 8 and sorted([*train.rows, *val.rows, *scored.rows]) == list(range(30))
+    assert not first.held_out and "the scores are on validation rows" in first.departures()
+
+
 def test_a_data_sets_own_validation_split_is_used(tmp_path):
     toy_data.write_classification(
         tmp_path / "a", ["red", "blue"], sizes=[("train", 20), ("val", 7), ("test", 4)]

@@ -1,0 +1,1 @@
+"""The comparison of methods on the mini experiments: `make study`."""

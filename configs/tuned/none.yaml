@@ -1,0 +1,2 @@
+# @package _global_
+# The published settings of each method.
