@@ -5,7 +5,7 @@ BIN := $(VENV)/bin
 INSTALLED := $(VENV)/.installed
 
 .DEFAULT_GOAL := help
-.PHONY: help install demo study test lint format
+.PHONY: help install demo bench bench-scale study test lint format
 
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z0-9_%-]+:.*## / {printf "  %-22s %s\n", $$1, $$2}' $(MAKEFILE_LIST)
@@ -19,6 +19,12 @@ $(INSTALLED): pyproject.toml constraints.txt
 
 demo: $(INSTALLED) ## Learn three small tasks on a CPU; ARGS='method=finetune' changes the run
 	$(BIN)/python train.py experiment=demo $(ARGS)
+
+bench: $(INSTALLED) ## Time picca beside ordinary open_clip and peft code
+	$(BIN)/python -m benchmarks.speed.run $(ARGS)
+
+bench-scale: $(INSTALLED) ## Measure time and memory at one and ten times a usual data size
+	$(BIN)/python -m benchmarks.scale $(ARGS)
 
 study: $(INSTALLED) ## Compare the methods on the mini experiments, in a few hours; restartable
 	$(BIN)/python -m benchmarks.study.run $(DATA) $(ARGS)

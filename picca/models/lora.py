@@ -14,6 +14,8 @@ ADAPTER = "default"  # peft's name for a model's only adapter
 class FusedLinear(lora.Linear):
     """W x + s B A dropout(x). The scalings and the sum happen inside the last matrix product."""
 
+    _version_cast: tuple | None = None
+
     def forward(self, x: Tensor, *args: Any, **kwargs: Any) -> Tensor:
         if self.merged or self.disable_adapters:
             return super().forward(x, *args, **kwargs)
@@ -23,11 +25,18 @@ class FusedLinear(lora.Linear):
         layer = self.lora_dropout[ADAPTER]
         dropped, rescale = drop(rows, getattr(layer, "p", 0) if layer.training else 0)
         low_rank = linear(dropped, self.lora_A[ADAPTER].weight)
-        output = self.base_layer(rows)
+        output = linear(rows, self._frozen_weight(rows.dtype), self.base_layer.bias)
         output.addmm_(
             low_rank, self.lora_B[ADAPTER].weight.mT.to(output.dtype), alpha=self.scaling[ADAPTER] * rescale
         )
         return output.unflatten(0, x.shape[:-1])
+
+    def _frozen_weight(self, dtype: torch.dtype) -> Tensor:
+        """Autocast would convert it in every pass, and keep each copy for the backward one."""
+        weight = self.base_layer.weight
+        if (version := (weight.data_ptr(), weight._version, dtype)) != self._version_cast:
+            self._version_cast, self._cast = version, weight.detach().to(dtype)
+        return self._cast
 
 
 def drop(x: Tensor, p: float) -> tuple[Tensor, float]:

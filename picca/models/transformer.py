@@ -3,8 +3,11 @@
 from typing import Any
 
 import torch
-from open_clip.transformer import ResidualAttentionBlock
+from open_clip.transformer import QuickGELU, ResidualAttentionBlock
 from torch import Tensor
+from torch.nn.functional import silu
+
+QUICK = 1.702
 
 
 def is_plain(transformer: Any) -> bool:
@@ -24,4 +27,8 @@ def pooled_output(transformer: Any, x: Tensor, position: Tensor, causal: bool) -
 
 
 def _feed_forward(block: Any, x: Tensor) -> Tensor:
-    return x + block.ls_2(block.mlp(block.ln_2(x)))
+    mlp, normed = block.mlp, block.ln_2(x)
+    if not isinstance(mlp.gelu, QuickGELU):
+        return x + block.ls_2(mlp(normed))
+    # x σ(ax) = silu(ax) / a, which keeps one wide tensor for the backward pass and not two.
+    return x + block.ls_2(mlp.c_proj(silu(mlp.c_fc(normed).mul_(QUICK)).div_(QUICK)))

@@ -25,6 +25,7 @@ TEXT = {"layers": 2, "width": 32, "heads": 2}
 # The towers of lite, ConvNeXt CLIPs and SigLIP, in small.
 FAMILIES = {
     "clip": (VIT, TEXT),
+    "openai": (VIT, TEXT),  # with QuickGELU
     "lite": ({"timm_model_name": "test_resnet", "image_size": 32}, "bert"),
     "convnext": ({"timm_model_name": "test_convnext", "image_size": 32, "timm_pool": ""}, TEXT),
     "siglip": (
@@ -46,7 +47,9 @@ def build(tmp_path_factory):
         vision, text = FAMILIES[family]
         if text == "bert":
             text = {"hf_model_name": str(bert), "hf_model_pretrained": False, "hf_pooler_type": "mean_pooler"}
-        model = (open_clip.CLIP if text is TEXT else open_clip.CustomTextCLIP)(16, vision, text).eval()
+        model = (open_clip.CLIP if text is TEXT else open_clip.CustomTextCLIP)(
+            16, vision, text, family == "openai"
+        ).eval()
         model.visual.preprocess_cfg = {"size": vision["image_size"], "mean": (0.5,) * 3, "std": (0.25,) * 3}
         for parameter in model.parameters():  # timm starts residual branches at zero
             parameter.data += 0.05 * torch.randn_like(parameter)

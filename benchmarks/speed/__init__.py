@@ -1,0 +1,1 @@
+"""picca beside ordinary open_clip and peft code: `make bench`."""

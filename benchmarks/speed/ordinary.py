@@ -1,0 +1,97 @@
+"""Training and evaluation as one would write them with open_clip and peft."""
+
+import io
+from typing import Any
+
+import open_clip
+import peft
+import torch
+from open_clip.transform import PreprocessCfg, image_transform_v2
+from PIL import Image
+from torch import Tensor
+
+from benchmarks.speed.literal import LiteralCertificate
+from picca.cca import CertificateLoss
+from picca.data.perturbation import PerturbationSettings, Perturber
+from picca.models.attention import split_attention
+from picca.models.backbones import load_backbone
+from picca.tracks.task import Task, Texts
+from picca.training.course import Batch
+from picca.training.experiment import RunSettings
+
+PROJECTIONS = ["q_proj", "k_proj", "v_proj", "out_proj", "c_fc", "c_proj"]
+
+
+class OrdinaryLoop:
+    def __init__(self, settings: RunSettings, device: torch.device, literal: bool = False) -> None:
+        model, self.tokenize = load_backbone(settings.backbone)
+        split_attention(model)  # or peft would skip q, k and v
+        adapter, self.device, self.literal = settings.adapter, device, literal
+        config = peft.LoraConfig(
+            r=adapter.rank, lora_alpha=adapter.alpha, lora_dropout=adapter.dropout, target_modules=PROJECTIONS
+        )
+        self.model = peft.inject_adapter_in_model(config, model).to(device)
+        self.weights = [weight for weight in self.model.parameters() if weight.requires_grad]
+        self.optimiser = torch.optim.AdamW(self.weights, 1e-4)
+        self.autocast = torch.autocast(device.type, torch.bfloat16, settings.trainer.precision == "bf16")
+        self.preprocess = PreprocessCfg(**model.visual.preprocess_cfg)
+        self.perturb = Perturber(PerturbationSettings())
+        self.certificate: LiteralCertificate | None = None
+
+    def step(self, batch: Batch, pixels: Tensor) -> float:
+        task, texts = batch.task, batch.task.texts(batch.rows, *batch.key)
+        mean, std = (torch.tensor(it)[:, None, None] for it in (self.preprocess.mean, self.preprocess.std))
+        self.model.train()
+        with self.autocast:
+            image = self.model.encode_image(
+                ((pixels / 255 - mean) / std).to(self.device), normalize=True
+            ).float()
+        text = self.encode_texts(texts.strings)
+        loss = task.loss(self.model.logit_scale.exp() * image @ text.T, texts, 0.0)
+        if self.literal:
+            loss = loss + self.certificate_loss(image, text, texts, batch)
+        self.optimiser.zero_grad()
+        loss.backward()
+        torch.nn.utils.clip_grad_norm_(self.weights, 1.0)
+        self.optimiser.step()
+        return loss.item()
+
+    def certificate_loss(self, image: Tensor, text: Tensor, texts: Texts, batch: Batch) -> Tensor:
+        prompts = [texts.prompts[position] for position in texts.positive.tolist()]
+        views = torch.stack([self.encode_texts(self.perturb(prompts, *batch.key, view)) for view in range(4)])
+        inputs = image.clone(), text[texts.positive], views
+        for (
+            each
+        ) in inputs:  # autograd through eigh gives NaN at repeated eigenvalues; only its time matters here
+            each.register_hook(lambda gradient: gradient.nan_to_num(0, 0, 0))
+        if self.certificate is None:
+            ours = CertificateLoss(image.shape[1], image.shape[1]).to(self.device)
+            anchor: Any = [each.detach() for each in inputs]
+            self.certificate = LiteralCertificate(
+                anchor[0], anchor[1], anchor[2], (ours.image_sketch, ours.text_sketch)
+            )
+        return self.certificate(*inputs)
+
+    def encode_texts(self, texts: list[str]) -> Tensor:
+        with self.autocast:
+            return self.model.encode_text(self.tokenize(texts).to(self.device), normalize=True).float()
+
+    @torch.no_grad()
+    def accuracy(self, task: Any, batch_size: int) -> float:
+        test, transform = task.splits.test, image_transform_v2(self.preprocess, is_train=False)
+        self.model.eval()
+        with self.autocast:
+            classifier = open_clip.build_zero_shot_classifier(
+                self.model, self.tokenize, task.classes, task.templates, device=self.device
+            )
+            predictions = []
+            for start in range(0, len(test), batch_size):
+                files = map(test.pack.image_bytes, test.rows[start : start + batch_size])
+                pixels = torch.stack([transform(Image.open(io.BytesIO(file))) for file in files])
+                predictions += (
+                    (self.model.encode_image(pixels.to(self.device), True) @ classifier).argmax(1).tolist()
+                )
+        return 100 * (test.groups == predictions).mean()
+
+    def evaluate(self, tasks: list[Task], batch_size: int) -> list[float]:
+        return [self.accuracy(task, batch_size) for task in tasks]

@@ -1,0 +1,163 @@
+"""Time picca beside an ordinary LoRA loop and a literal PI-CCA, against the targets."""
+
+import argparse
+import json
+import os
+import statistics
+import tempfile
+from collections.abc import Callable, Iterator
+from functools import partial
+from pathlib import Path
+from typing import NamedTuple
+
+import torch
+
+from benchmarks import synthetic
+from benchmarks.speed import sides
+from benchmarks.speed.timing import Timing, interleave, spread
+from picca.cli.composition import compose_config
+from picca.cli.job import run_job
+
+
+class Measure(NamedTuple):
+    name: str
+    values: list[float]  # one for each round
+    at_least: float | None = None
+    at_most: float | None = None
+
+    def row(self) -> str:
+        median = statistics.median(self.values)
+        target = f"≥ {self.at_least}" if self.at_least else f"≤ {self.at_most}" if self.at_most else ""
+        met = (self.at_least or median) <= median <= (self.at_most or median)
+        return f"| {self.name} | {spread(self.values, 3)} | {target} | {target and ('met' if met else 'missed')} |"
+
+
+class Bench:
+    def __init__(self, root: Path, options: argparse.Namespace) -> None:
+        self.root, self.options = root, options
+        self.timings: dict[str, Timing] = {}
+
+    def overrides(self, track: str, *tasks: str) -> list[str]:
+        options = self.options
+        return [
+            *(
+                f"track={track}",
+                f"track.tasks=[{','.join(tasks)}]",
+                "track.held_out=[]",
+                f"data.root={self.root}",
+            ),
+            *("backbone.pretrained=random", f"trainer.precision={options.precision}", "logger=none"),
+            *(f"trainer.batch_size={options.batch}", "trainer.micro_batch_size=null"),
+            *("trainer.steps_per_task=40", "trainer.early_stopping=false", *options.overrides),
+        ]
+
+    def time(
+        self, section: str, contenders: dict[str, Callable], rounds: int, warm_up: int = 1
+    ) -> list[Timing]:
+        timings = interleave(contenders, rounds, warm_up)
+        self.timings |= {f"{section}: {name}": timing for name, timing in timings.items()}
+        return list(timings.values())
+
+    def classification(self) -> Iterator[Measure]:
+        synthetic.write_prepared(self.root, "labelled", 10 * self.options.batch, 1, classes=100)
+        literal, ordinary, finetune, picca = self.steps("Classification", self.overrides("mtil", "labelled"))
+        yield Measure("Literal PI-CCA step / picca's", ratios(literal, picca), at_least=1.5)
+        yield Measure("picca's step / ordinary LoRA's", ratios(picca, ordinary), at_most=0.95)
+        yield Measure("picca's step / our `finetune`'s", ratios(picca, finetune), at_most=1.08)
+        yield Measure("The same, peak memory", [picca.peak_gb / finetune.peak_gb], at_most=1.05)
+
+    def retrieval(self) -> Iterator[Measure]:
+        synthetic.write_prepared(self.root, "captioned", 10 * self.options.batch, 1)
+        literal, ordinary, finetune, picca = self.steps("Retrieval", self.overrides("vlcl", "captioned"))
+        yield Measure("Retrieval: literal PI-CCA step / picca's", ratios(literal, picca))
+        yield Measure("Retrieval: picca's step / ordinary LoRA's", ratios(picca, ordinary))
+        yield Measure("Retrieval: picca's step / our `finetune`'s", ratios(picca, finetune))
+
+    def steps(self, section: str, overrides: list[str]) -> list[Timing]:
+        contenders: dict[str, Callable] = {
+            "literal PI-CCA": partial(sides.ordinary_step, overrides, literal=True),
+            "ordinary LoRA": partial(sides.ordinary_step, overrides, literal=False),
+            "`finetune`": partial(sides.our_step, [*overrides, "method=finetune"]),
+            "`picca`": partial(sides.our_step, [*overrides, "method.anchor.max_pairs=16"]),
+        }
+        return self.time(section, contenders, self.options.rounds)
+
+    def picca_plus(self) -> Iterator[Measure]:
+        synthetic.write_prepared(self.root, "plus", 10 * self.options.batch, 1)
+        overrides = self.overrides("vlcl", "plus")
+        contenders: dict[str, Callable] = {
+            "`finetune`": partial(sides.our_step, [*overrides, "method=finetune"]),
+            # As many prompts as it draws from a second task on.
+            "`picca_plus`": partial(
+                sides.our_step,
+                [*overrides, "method=picca_plus", "method.vocabulary=100", "method.vocabulary_prompts=40"],
+            ),
+        }
+        finetune, plus = self.time("Retrieval, again", contenders, self.options.rounds)
+        yield Measure("`picca_plus`'s step / our `finetune`'s", ratios(plus, finetune), at_most=1.5)
+
+    def certificate(self) -> Iterator[Measure]:
+        contenders: dict[str, Callable] = {
+            f"{side}, {name}": partial(sides.certificate, side == "literal", dtype)
+            for name, dtype in {"fp64": torch.float64, "fp32": torch.float32}.items()
+            for side in ("literal", "ours")
+        }
+        literal64, ours64, literal32, ours32 = self.time("Certificate", contenders, 5 * self.options.rounds)
+        yield Measure("Literal certificate / ours, both in fp64 (the default)", ratios(literal64, ours64), 3)
+        yield Measure("The same, both in fp32", ratios(literal32, ours32), at_least=3)
+
+    def evaluation(self) -> Iterator[Measure]:
+        """MTIL has about eleven test images for each prompt."""
+        for name in "abc":
+            synthetic.write_prepared(
+                self.root, name, 1, self.options.batch // 3 + 1, self.options.batch // 32 or 2
+            )
+        overrides = [*self.overrides("mtil", *"abc"), "method=finetune"]
+        contenders: dict[str, Callable] = {
+            "stock open_clip": partial(sides.ordinary_evaluations, overrides),
+            "ours": partial(sides.our_evaluations, overrides),
+        }
+        stock, ours = self.time("Evaluation", contenders, self.options.rounds, warm_up=0)
+        yield Measure("Stock evaluation / ours, over a sequence", ratios(stock, ours), at_least=1.3)
+
+    def full_size(self) -> Iterator[Measure]:
+        """A real run, from JPEG files. The targets are for one H100."""
+        batch = 16 * self.options.batch
+        synthetic.write_prepared(self.root, "large", 4 * batch, 100, classes=100)
+        sizes = f"trainer.batch_size={batch}", f"trainer.micro_batch_size={batch // 2}"
+        run_job(compose_config([*self.overrides("mtil", "large"), *sizes]), self.root / "run", [])
+        steps = [json.loads(line) for line in (self.root / "run/steps.jsonl").read_text().splitlines()[10:]]
+        waiting = sum(step["data_seconds"] for step in steps) / sum(step["seconds"] for step in steps)
+        yield Measure(f"Seconds a step at batch {batch:,}", [step["seconds"] for step in steps], at_most=0.5)
+        yield Measure("Share of it spent waiting for data", [waiting], at_most=0.05)
+
+
+def ratios(a: Timing, b: Timing) -> list[float]:
+    return [ours / theirs for ours, theirs in zip(a.seconds, b.seconds, strict=True)]
+
+
+def main(arguments: list[str] | None = None) -> None:
+    sections = ["classification", "retrieval", "picca_plus", "certificate", "evaluation", "full_size"]
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("overrides", nargs="*", help="of the config, for every side")
+    parser.add_argument(
+        "--only", nargs="+", choices=sections, default=sections[: None if torch.cuda.is_available() else -1]
+    )
+    parser.add_argument("--batch", type=int, default=64)
+    parser.add_argument("--rounds", type=int, default=3)
+    parser.add_argument("--precision", choices=["bf16", "fp32"], default="bf16")
+    options = parser.parse_args(arguments)
+    with tempfile.TemporaryDirectory() as root:
+        os.environ["PICCA_CACHE"] = root
+        bench = Bench(Path(root), options)
+        print("| Measure | Median (range) | Target | |\n|---|---|---|---|")
+        for section in options.only:
+            for measure in getattr(bench, section)():
+                print(measure.row(), flush=True)
+    print("\n| Side | Seconds: median (range) | Peak memory, GB |\n|---|---|---|")
+    for name, timing in bench.timings.items():
+        print(f"| {name} | {spread(timing.seconds)} | {timing.peak_gb:.1f} |")
+
+
+if __name__ == "__main__":
+    main()

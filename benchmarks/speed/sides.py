@@ -1,0 +1,104 @@
+"""What is timed. Each function sets up once, and returns one that readies a round's work."""
+
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+import torch
+from torch.nn.functional import normalize
+
+from benchmarks.speed.literal import LiteralCertificate
+from benchmarks.speed.ordinary import OrdinaryLoop
+from picca.cca import CertificateLoss
+from picca.cli.composition import compose_config
+from picca.cli.validation import build_experiment
+from picca.data.images import Framing
+from picca.tracks.track import Track
+from picca.training.cluster import choose_device
+from picca.training.course import Course
+from picca.training.embedder import Embedder
+from picca.training.evaluator import Evaluator
+from picca.training.experiment import Experiment
+from picca.training.optimiser import Optimiser
+from picca.training.run import build_learner, open_track
+from picca.training.world import World
+
+Rounds = Callable[[int], Callable[[], Any]]
+
+
+def _open(overrides: list[str]) -> tuple[Experiment, Track, World]:
+    experiment = build_experiment(compose_config(overrides))
+    return experiment, open_track(experiment), World(choose_device(experiment.settings.trainer.accelerator))
+
+
+def our_step(overrides: list[str]) -> Rounds:
+    experiment, track, world = _open(overrides)
+    learner, trainer = build_learner(experiment, track, world), experiment.settings.trainer
+    learner.method.start_task(track.tasks[0], Embedder(learner.encoder, world))
+    course = Course(track.tasks, trainer, Framing(learner.encoder.preprocess), 0, world)
+    optimiser = Optimiser(learner.parameters(), trainer, len(course), 0, 1.0)
+
+    def ready(step: int) -> Callable[[], Any]:
+        task, rows, key = course.batch(step)
+        return partial(learner.step, task, rows, course.pixels(step), key, optimiser, step)
+
+    return ready
+
+
+def ordinary_step(overrides: list[str], literal: bool) -> Rounds:
+    experiment, track, world = _open(overrides)
+    loop = OrdinaryLoop(experiment.settings, world.device, literal)
+    course = Course(track.tasks, experiment.settings.trainer, Framing(loop.preprocess), 0, world)
+    return lambda step: partial(loop.step, course.batch(step), course.pixels(step))
+
+
+def our_evaluations(overrides: list[str]) -> Rounds:
+    """Before the first task and after each, from a cold cache."""
+    experiment, track, world = _open(overrides)
+    learner, settings = build_learner(experiment, track, world), experiment.settings
+
+    def sequence() -> list[float]:
+        embedder = Embedder(
+            learner.encoder, world, settings.trainer.eval_batch_size, 0, settings.trainer.eval_cache_gb
+        )
+        evaluator = Evaluator(track, learner.method, embedder, settings.drift)
+        evaluations = [evaluator.evaluate(held_out=False) for _ in range(len(track.tasks) + 1)]
+        return [scores["score"] for scores in evaluations[-1].scores.values()]
+
+    return lambda _: sequence
+
+
+def ordinary_evaluations(overrides: list[str]) -> Rounds:
+    experiment, track, world = _open(overrides)
+    loop, size = OrdinaryLoop(experiment.settings, world.device), experiment.settings.trainer.eval_batch_size
+    return lambda _: lambda: [loop.evaluate(track.tasks, size) for _ in range(len(track.tasks) + 1)][-1]
+
+
+def certificate(
+    literal: bool, dtype: torch.dtype, batch: int = 1024, classes: int = 100, dim: int = 512
+) -> Rounds:
+    """Forward, backward and refresh. A round returns its loss."""
+    device, ours = choose_device("auto"), CertificateLoss(dim, dim)
+
+    def inputs(seed: int) -> Any:
+        generator = torch.Generator().manual_seed(seed)
+        text, index = torch.randn(classes, dim, generator=generator), torch.arange(batch) % classes
+        image = text[index] + 2 * torch.randn(batch, dim, generator=generator)
+        views = text + 0.3 * torch.randn(4, classes, dim, generator=generator)
+        rows = (normalize(each.to(device, dtype), dim=-1).requires_grad_() for each in (image, text, views))
+        return *rows, index.to(device)
+
+    image, text, views, index = (each.detach() for each in inputs(-1))
+    ours.to(device, dtype).anchor(image, text, views, index)
+    theirs = LiteralCertificate(image, text[index], views[:, index], (ours.image_sketch, ours.text_sketch))
+
+    def run(image: torch.Tensor, text: torch.Tensor, views: torch.Tensor, index: torch.Tensor) -> float:
+        if literal:
+            loss = theirs(image, text[index], views[:, index])
+        else:
+            loss = torch.stack(list(ours(image, text, views, index).values())).sum()
+            ours.refresh()
+        loss.backward()
+        return loss.item()
+
+    return lambda seed: partial(run, *inputs(seed))

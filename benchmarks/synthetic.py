@@ -1,0 +1,67 @@
+"""Made-up data of a realistic shape. Speed and memory do not depend on what it shows."""
+
+import io
+import itertools
+import json
+import random
+import tarfile
+from collections.abc import Iterator
+from pathlib import Path
+
+import numpy as np
+from PIL import Image
+
+from picca.data import protocol
+from picca.data.catalog import Record
+from picca.data.preparation import Recipe, prepare
+from picca.data.sources.base import Place
+from picca.data.sources.splitting import HashSplit
+from picca.data.sources.webdataset import WebDataset
+from picca.data.vocabulary import common_words
+
+PHOTO = (500, 375)  # ImageNet's commonest size
+SHARD_ROWS = 10_000
+
+
+def write_shards(folder: Path, rows: dict[str, int], classes: int = 0, size: tuple[int, int] = PHOTO) -> None:
+    """WebDataset shards, with labels, or else with a year and five captions of about COCO's length."""
+    rng, pictures = random.Random(folder.name), _jpegs(size)
+    folder.mkdir(parents=True)
+    if classes:
+        names = list(protocol.class_name_tables()["caltech101"].values())[:classes]
+        (folder / "classnames.txt").write_text("\n".join(names))
+    else:
+        (folder / "dataset_type.txt").write_text("retrieval")
+    for split, count in rows.items():
+        for start in range(0, count, SHARD_ROWS):
+            with tarfile.open(folder / f"{split}-{start:09}.tar", "w", format=tarfile.USTAR_FORMAT) as shard:
+                for row in range(start, min(start + SHARD_ROWS, count)):
+                    # Decoders ignore what follows the picture, and it makes every file different.
+                    parts = {"jpg": next(pictures) + f"{split}{row}".encode()}
+                    if classes:
+                        parts["cls"] = str(row % classes).encode()
+                    else:
+                        parts["txt"] = "\n".join(_caption(rng) for _ in range(5)).encode()
+                        parts["json"] = json.dumps({"year": 2011 + row % 2}).encode()
+                    for suffix, content in parts.items():
+                        member = tarfile.TarInfo(f"{row}.{suffix}")
+                        member.size = len(content)
+                        shard.addfile(member, io.BytesIO(content))
+
+
+def write_prepared(root: Path, name: str, train: int, test: int, classes: int = 0) -> None:
+    write_shards(root / "shards" / name, {"train": train, "test": test}, classes)
+    prepare(root / name, Recipe(Record(), WebDataset(HashSplit(0)), Place(root / "shards" / name)))
+
+
+def _caption(rng: random.Random) -> str:
+    return " ".join(rng.choices(common_words(2000), k=7 + int(rng.expovariate(1 / 4))))
+
+
+def _jpegs(size: tuple[int, int]) -> Iterator[bytes]:
+    rng, files = np.random.default_rng(0), []
+    for _ in range(64):
+        coarse = Image.fromarray(rng.integers(256, size=(size[1] // 8, size[0] // 8, 3), dtype=np.uint8))
+        coarse.resize(size, Image.Resampling.BICUBIC).save(file := io.BytesIO(), "JPEG", quality=90)
+        files.append(file.getvalue())
+    return itertools.cycle(files)
