@@ -1,14 +1,20 @@
 PYTHON ?= python3
 VENV ?= .venv
 DATA ?= $(or $(PICCA_DATA),data)
+SCALE ?= full
+DEVICES ?= 1
+OUT ?= runs
+GRIDS := $(basename $(notdir $(wildcard configs/grid/*.yaml)))
 BIN := $(VENV)/bin
 INSTALLED := $(VENV)/.installed
 
 .DEFAULT_GOAL := help
-.PHONY: help install demo bench bench-scale study test lint format
+.PHONY: help install demo verify $(GRIDS) paper report bench bench-scale study test lint format
 
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z0-9_%-]+:.*## / {printf "  %-22s %s\n", $$1, $$2}' $(MAKEFILE_LIST)
+	@printf '\nGrids, which take SCALE=mini, DEVICES=8, SEEDS=0,1, LAUNCHER=slurm, DATA, OUT and ARGS:\n'
+	@for grid in $(GRIDS); do printf '  %-22s %s\n' $$grid "$$(sed -n '2s/^# //p' configs/grid/$$grid.yaml)"; done
 
 install: $(INSTALLED) ## Set up .venv with the tested versions
 
@@ -20,6 +26,21 @@ $(INSTALLED): pyproject.toml constraints.txt
 demo: $(INSTALLED) ## Learn three small tasks on a CPU; ARGS='method=finetune' changes the run
 	$(BIN)/python train.py experiment=demo $(ARGS)
 
+verify: $(INSTALLED) ## Check OpenAI's ViT-B/16 on your data against the published zero-shot scores
+	$(BIN)/picca verify --root $(DATA) $(ARGS)
+
+$(GRIDS): $(INSTALLED)
+	$(BIN)/python train.py grid=$@ scale=$(SCALE) scale.out=$(OUT) data.root=$(DATA) trainer.devices=$(DEVICES) \
+	    $(if $(SEEDS),seed=$(SEEDS)) $(if $(LAUNCHER),hydra/launcher=$(LAUNCHER)) $(ARGS)
+	$(if $(filter stress,$@),$(BIN)/picca stress $(OUT)/$(SCALE)/stress)
+
+table1: table1_rail
+
+paper: $(GRIDS) ## Run every grid
+
+report: $(INSTALLED) ## Write tables and plots of the grids into report/; GRID=ablations takes just one
+	$(BIN)/picca report $(OUT)/$(SCALE)/$(GRID) $(ARGS)
+
 bench: $(INSTALLED) ## Time picca beside ordinary open_clip and peft code
 	$(BIN)/python -m benchmarks.speed.run $(ARGS)
 
@@ -28,6 +49,7 @@ bench-scale: $(INSTALLED) ## Measure time and memory at one and ten times a usua
 
 study: $(INSTALLED) ## Compare the methods on the mini experiments, in a few hours; restartable
 	$(BIN)/python -m benchmarks.study.run $(DATA) $(ARGS)
+	$(BIN)/python -m benchmarks.study.summary
 
 test: $(INSTALLED) ## Run the tests; they need no GPU, weights or data
 	$(BIN)/pytest --numprocesses 2 $(ARGS)

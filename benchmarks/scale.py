@@ -22,9 +22,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--pairs", type=int, default=30_000, help="training pairs at the smaller size")
     pairs = parser.parse_args().pairs
-    print(
-        "| Training pairs | Test images x captions | Command | Seconds | Peak memory, MB |\n|---|---|---|---|---|"
-    )
+    print("| Training pairs | Test images x captions | Command | Seconds | Peak MB |\n|---|---|---|---|---|")
     for train in (pairs, 10 * pairs):
         with tempfile.TemporaryDirectory() as folder:
             test = train // 30

@@ -10,6 +10,8 @@ defaults:
   - optional tuned: ${trainer}/${method}  # settings tuned for that schedule; tuned=none leaves them out
   - experiment: null
   - ablation: null
+  - scale: null
+  - grid: null
   - override hydra/job_logging: none
 
 seed: 0
@@ -21,6 +23,9 @@ data:
   root: ${oc.env:PICCA_DATA,data}
   download: true  # prepare a missing data set on first use, if it can download by itself
   skip_bad_images: false
+  # Unpaired data from outside the track, for zscl and zaf: any prepared sets with a train split.
+  reference_images: imagenet_train
+  reference_texts: conceptual_captions
 
 # After each task: the model's geometry against the pretrained one's, on fixed test pairs.
 drift:

@@ -14,6 +14,13 @@ def cache_dir() -> Path:
     return Path(os.environ.get("PICCA_CACHE") or user_cache / "picca")
 
 
+def make_folder(path: Path) -> None:
+    try:
+        path.mkdir(parents=True, exist_ok=True)
+    except OSError as error:
+        raise PiccaError(f"Cannot make the folder {path}: {error.strerror}.") from error
+
+
 def write_atomically(path: Path, content: bytes) -> None:
     partial = path.with_name(f".{path.name}.partial")
     try:

@@ -10,6 +10,7 @@ import torch
 
 from picca.cli.composition import CONFIG_DIR, compose_config
 from picca.cli.job import run_job
+from picca.cli.main import main
 from picca.cli.validation import build_experiment
 from picca.training.checkpoints import Checkpoints
 
@@ -57,6 +58,10 @@ def resume(folder, *overrides):
     return results(folder)
 
 
+def picca(*arguments):
+    main(list(map(str, arguments)))
+
+
 def command(*arguments, cwd, launcher=TRAIN, **options):
     return subprocess.run(
         [*launcher, *arguments], cwd=cwd, capture_output=True, text=True, timeout=300, **options
@@ -73,7 +78,7 @@ def steps(folder):
 
 def final_state(folder):
     state = Checkpoints(folder / "checkpoints").load_latest()
-    return {"weights": state["weights"], "method": state["method"]}
+    return {part: state[part] for part in ("weights", "absorbed", "method")}
 
 
 def assert_identical(folder, reference):

@@ -6,8 +6,8 @@ import json
 import numpy as np
 from PIL import Image
 
-from picca.cli.main import main
 from picca.data.schema import SPLITS, read_rows, read_schema, split_files
+from tests import runs
 from tests.toy_data import COLOURS, encode
 
 
@@ -39,7 +39,7 @@ def snapshot(folder):
 
 
 def picca_data(*arguments):
-    main(["data", *map(str, arguments)])
+    runs.picca("data", *arguments)
 
 
 def prepare(name, source, *options):

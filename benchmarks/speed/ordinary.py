@@ -24,7 +24,7 @@ PROJECTIONS = ["q_proj", "k_proj", "v_proj", "out_proj", "c_fc", "c_proj"]
 
 class OrdinaryLoop:
     def __init__(self, settings: RunSettings, device: torch.device, literal: bool = False) -> None:
-        model, self.tokenize = load_backbone(settings.backbone)
+        model, self.tokenize, _ = load_backbone(settings.backbone)
         split_attention(model)  # or peft would skip q, k and v
         adapter, self.device, self.literal = settings.adapter, device, literal
         config = peft.LoraConfig(

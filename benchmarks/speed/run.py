@@ -29,7 +29,8 @@ class Measure(NamedTuple):
         median = statistics.median(self.values)
         target = f"≥ {self.at_least}" if self.at_least else f"≤ {self.at_most}" if self.at_most else ""
         met = (self.at_least or median) <= median <= (self.at_most or median)
-        return f"| {self.name} | {spread(self.values, 3)} | {target} | {target and ('met' if met else 'missed')} |"
+        verdict = target and ("met" if met else "missed")
+        return f"| {self.name} | {spread(self.values, 3)} | {target} | {verdict} |"
 
 
 class Bench:

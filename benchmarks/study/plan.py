@@ -1,5 +1,6 @@
 """Which runs the study is made of."""
 
+import json
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -41,8 +42,6 @@ def _plus(embeddings: float, layers: float, **others: float) -> Setting:
     return {f"method.{key}": value for key, value in weights.items()}
 
 
-_REFERENCE = {"method.reference.images": "flickr8k", "method.reference.texts": "coco"}
-
 # Three settings for each method. PI-CCA also gets its other readings.
 CANDIDATES: dict[str, list[Setting]] = {
     "finetune": [_rate(rate) for rate in (5e-4, 1e-3, 2e-3)],
@@ -60,8 +59,8 @@ CANDIDATES: dict[str, list[Setting]] = {
     "mod_x": _each("method.weight", 2, 6, 20),
     "c_clip": _each("method.weight", 0.1, 0.3, 1),
     "ctp": _each("method.weight", 1, 3, 10),
-    "zscl": _each("method.l2_weight", 0.01, 0.1, 1, **_REFERENCE, **{"method.average_every": 5}),
-    "zaf": _each("method.weight", 0.3, 1, 3, **_REFERENCE),
+    "zscl": _each("method.l2_weight", 0.01, 0.1, 1, **{"method.average_every": 5}),
+    "zaf": _each("method.weight", 0.3, 1, 3),
     "rail": _each("method.dual_ridge", 1e-3, 1e-2, 1e-1),
     "joint": [_rate(rate) for rate in (1e-3, 2e-3, 4e-3)],
 }
@@ -94,6 +93,15 @@ def tuning_jobs(method: str, probes: bool = False) -> list[Job]:
         Job(f"{kind}/{method}-{number}", {**TUNING, "method": method, **setting})
         for number, setting in enumerate(settings)
     ]
+
+
+def best_setting(method: str) -> Setting | None:
+    """Once all of its candidates have run."""
+    jobs = tuning_jobs(method)
+    if not all(job.file.exists() for job in jobs):
+        return None
+    scores = [json.loads(job.file.read_bytes())["metrics"]["last"] for job in jobs]
+    return CANDIDATES[method][scores.index(max(scores))]
 
 
 def test_jobs() -> list[Job]:

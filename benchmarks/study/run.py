@@ -1,7 +1,6 @@
 """Tune, then test. A run with a file in results/ is skipped, and an interrupted one resumes."""
 
 import argparse
-import json
 import multiprocessing
 from collections import defaultdict
 from collections.abc import Sequence
@@ -42,7 +41,9 @@ def main() -> None:
             list(pool.map(partial(run_in_turn, options.data_root), due))
 
         run_all([[job] for method in plan.CANDIDATES for job in plan.tuning_jobs(method)])
-        tuned = [method for method in plan.CANDIDATES if write_best_setting(method)]
+        tuned = {method: best for method in plan.CANDIDATES if (best := plan.best_setting(method))}
+        for method, best in tuned.items():
+            write_tuned_config(method, best)
         same_batches = defaultdict(list)  # in one process, they share the frozen layers' work
         for job in plan.test_jobs():
             if job.settings["method"] in tuned:
@@ -60,18 +61,11 @@ def run_in_turn(data_root: Path, jobs: Sequence[Job]) -> None:
         write_json(job.file, results)
 
 
-def write_best_setting(method: str) -> bool:
-    """If all of its candidates have run."""
-    jobs = plan.tuning_jobs(method)
-    if not all(job.file.exists() for job in jobs):
-        return False
-    scores = [json.loads(job.file.read_bytes())["metrics"]["last"] for job in jobs]
-    best = plan.CANDIDATES[method][scores.index(max(scores))]
+def write_tuned_config(method: str, best: plan.Setting) -> None:
     config = OmegaConf.to_yaml(OmegaConf.from_dotlist([f"{key}={value}" for key, value in best.items()]))
     header = "# @package _global_\n# Chosen on validation rows by `make study`.\n"
     TUNED.mkdir(exist_ok=True)
     (TUNED / f"{method}.yaml").write_text(header + config)
-    return True
 
 
 if __name__ == "__main__":

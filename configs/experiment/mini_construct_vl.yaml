@@ -12,3 +12,7 @@ track:
   tasks: [flickr8k_swaps]
   concepts: null
   held_out: [cifar10]
+
+data:
+  reference_images: flickr8k
+  reference_texts: coco

@@ -11,3 +11,7 @@ adapter:
 track:
   tasks: [flickr8k, coco, fashion_products, openmoji]
   held_out: [cifar10]
+
+data:
+  reference_images: flickr8k_swaps
+  reference_texts: flickr8k_swaps

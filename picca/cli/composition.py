@@ -1,8 +1,9 @@
 """Hydra's side of the command line: where the configs are, and what to say when they do not compose."""
 
 import argparse
+import hashlib
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -13,6 +14,7 @@ from hydra.core.override_parser.overrides_parser import OverridesParser
 from hydra.errors import HydraException, MissingConfigException
 from omegaconf import DictConfig, OmegaConf
 
+from picca.config_keys import is_free, leaves
 from picca.errors import PiccaError, did_you_mean
 
 _PACKAGE = Path(__file__).parents[1]
@@ -32,6 +34,21 @@ def plain_config(composed: DictConfig, choices: Mapping[str, str | None]) -> dic
     own = OmegaConf.masked_copy(composed, [str(key) for key in composed if key != "hydra"])
     config: Any = OmegaConf.to_container(own, resolve=True, throw_on_missing=True)
     return config | {"choices": {group: option for group, option in choices.items() if "hydra/" not in group}}
+
+
+def job_folder(overrides: Sequence[str]) -> str:
+    """A grid job's folder: named by the overrides that define it, whatever their order."""
+    keys = {override.partition("=")[0].lstrip("+~"): override for override in overrides}
+    chosen = sorted(
+        override
+        for key, override in keys.items()
+        if not is_free(key) and key.partition(".")[0] not in ("grid", "scale")
+    )
+    readable = re.sub(r"[^\w.=]+", "-", "-".join(chosen), flags=re.ASCII)[:150]
+    return f"{readable}-{hashlib.sha256(repr(chosen).encode()).hexdigest()[:6]}"
+
+
+OmegaConf.register_new_resolver("job_folder", job_folder)
 
 
 def refuse_null_groups(arguments: list[str]) -> None:
@@ -88,11 +105,3 @@ def explain(error: HydraException, arguments: list[str]) -> PiccaError:
             "Add `--cfg job` to the rest of the command to list the keys."
         )
     return PiccaError(message)
-
-
-def leaves(config: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
-    for key, value in config.items():
-        if isinstance(value, Mapping) and value:
-            yield from leaves(value, f"{prefix}{key}.")
-        else:
-            yield f"{prefix}{key}", value

@@ -1,14 +1,14 @@
 """`picca data`: its options. The work is in data_prepare.py and data_check.py, which are slow to import."""
 
 import argparse
-import importlib
 import os
-from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
+from picca.cli.options import add_root, lazily
 
-def add_parser(commands: Any) -> None:
+
+def add_parsers(commands: Any) -> None:
     parser = commands.add_parser("data", help="prepare and check data sets")
     actions = parser.add_subparsers(required=True, metavar="ACTION")
 
@@ -37,18 +37,9 @@ def add_parser(commands: Any) -> None:
 def _add_action(actions: Any, name: str, summary: str) -> argparse.ArgumentParser:
     parser = actions.add_parser(name, help=summary, description=f"{summary.capitalize()}.")
     parser.add_argument("target", help="a data set, a track with its held-out suite, or an experiment")
-    parser.add_argument(
-        "--root",
-        type=lambda text: Path(text).expanduser(),
-        default=os.environ.get("PICCA_DATA") or "data",
-        help="where prepared data is kept (default: $PICCA_DATA, else ./data)",
-    )
-    parser.set_defaults(run=_lazily(f"picca.cli.data_{name}"))
+    add_root(parser)
+    parser.set_defaults(run=lazily(f"data_{name}"))
     return parser
-
-
-def _lazily(module: str) -> Callable[[argparse.Namespace], None]:
-    return lambda options: importlib.import_module(module).run(options)
 
 
 def _existing(text: str) -> Path:

@@ -3,26 +3,9 @@
 from collections.abc import Sequence
 from typing import Any
 
-from picca.cli.composition import leaves
+from picca.config_keys import FREE_KEYS, defining, is_free, leaves, within
 from picca.errors import PiccaError
 from picca.reporting.run_folder import RunFolder
-
-# Where and how a run executes. Everything else defines the experiment.
-FREE_KEYS = (
-    "data.root",
-    "data.download",
-    "label",
-    "logger",
-    "objective",
-    "trainer.accelerator",
-    "trainer.checkpoint_every",
-    "trainer.devices",
-    "trainer.eval_batch_size",
-    "trainer.eval_cache_gb",
-    "trainer.memo_gb",
-    "trainer.micro_batch_size",
-    "trainer.workers",
-)
 
 
 def resumed_config(folder: RunFolder, asked: dict[str, Any], overrides: Sequence[str]) -> dict[str, Any]:
@@ -32,10 +15,9 @@ def resumed_config(folder: RunFolder, asked: dict[str, Any], overrides: Sequence
     refused = []
     for override in overrides:
         key = override.partition("=")[0].lstrip("+~")
-        under = [leaf for leaf in (*asked_values, *saved_values) if _within(leaf, key)]
-        if _is_free(key):
-            for leaf in (leaf for leaf in under if leaf in asked_values):
-                _assign(saved, leaf, asked_values[leaf])
+        under = [leaf for leaf in (*asked_values, *saved_values) if within(leaf, key)]
+        if is_free(key):
+            with_overrides(saved, asked, [key])
         elif key in asked["choices"]:
             if (before := saved.get("choices", {}).get(key)) != asked["choices"][key]:
                 refused.append(f"{override} (the run has {before})")
@@ -52,8 +34,8 @@ def resumed_config(folder: RunFolder, asked: dict[str, Any], overrides: Sequence
 
 def check_same_experiment(folder: RunFolder, saved: dict[str, Any], asked: dict[str, Any]) -> None:
     """A command that is run again, as by a requeue, may go on in its folder. Another one may not."""
-    before, now = dict(leaves(saved)), dict(leaves(asked))
-    changed = [key for key in {**before, **now} if not _is_free(key) and before.get(key) != now.get(key)]
+    before, now = defining(saved), defining(asked)
+    changed = [key for key in {**before, **now} if before.get(key) != now.get(key)]
     if changed:
         differences = ", ".join(f"{key}={before.get(key)}, not {now.get(key)}" for key in changed[:5])
         raise PiccaError(
@@ -62,12 +44,12 @@ def check_same_experiment(folder: RunFolder, saved: dict[str, Any], asked: dict[
         )
 
 
-def _is_free(key: str) -> bool:
-    return any(_within(key, free) for free in FREE_KEYS)
-
-
-def _within(key: str, parent: str) -> bool:
-    return f"{key}.".startswith(f"{parent}.")
+def with_overrides(config: dict[str, Any], asked: dict[str, Any], keys: Sequence[str]) -> dict[str, Any]:
+    """`config`, changed in place to have `asked`'s values under these keys."""
+    for leaf, value in leaves(asked):
+        if any(within(leaf, key) for key in keys):
+            _assign(config, leaf, value)
+    return config
 
 
 def _assign(config: dict[str, Any], key: str, value: Any) -> None:

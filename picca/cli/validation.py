@@ -11,11 +11,13 @@ from picca.training.experiment import Experiment, RunSettings
 
 Model = TypeVar("Model", bound=BaseModel)
 
+NOT_SETTINGS = ("method", "resume", "choices", "scale")
+
 
 def build_experiment(config: dict[str, Any]) -> Experiment:
     options = dict(config["method"])
     method = _method_class(options.pop("_target_"))
-    rest = {key: value for key, value in config.items() if key not in ("method", "resume", "choices")}
+    rest = {key: value for key, value in config.items() if key not in NOT_SETTINGS}
     return Experiment(
         _checked(RunSettings, rest, ()), method, _checked(method.Settings, options, ("method",))
     )

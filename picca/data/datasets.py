@@ -21,6 +21,8 @@ class DataSettings(Settings):
     root: Path = Path("data")
     download: bool = True
     skip_bad_images: bool = False
+    reference_images: str = "imagenet_train"
+    reference_texts: str = "conceptual_captions"
 
 
 @dataclass(frozen=True)

@@ -5,8 +5,9 @@ from pydantic import NonNegativeFloat, PositiveInt
 from torch import Tensor, nn
 from torch.nn.functional import cross_entropy, normalize
 
-from picca.methods.base import Embedder, Method, MethodSettings, Run, Step
-from picca.methods.parts.consolidation import Consolidation
+from picca.methods.base import Embedder, MethodSettings, Run, Step
+from picca.methods.parts.consolidation import consolidate
+from picca.methods.parts.old_model import WithOldModel
 from picca.settings import PositiveShare
 from picca.tracks.task import Task
 
@@ -17,12 +18,11 @@ class CCLIPSettings(MethodSettings):
     hidden: PositiveInt = 2048
 
 
-class CCLIP(Method):
+class CCLIP(WithOldModel):
     Settings = CCLIPSettings
 
     def __init__(self, settings: CCLIPSettings, run: Run) -> None:
         super().__init__(settings, run)
-        self.consolidation = Consolidation(run, settings.share)
         self.projector = nn.Sequential(
             nn.Linear(run.encoder.dim, settings.hidden, bias=False),
             nn.BatchNorm1d(settings.hidden, track_running_stats=False),
@@ -31,7 +31,7 @@ class CCLIP(Method):
         )
 
     def losses(self, step: Step) -> dict[str, Tensor]:
-        old_image, old_text = self.consolidation.start.embed(step)
+        old_image, old_text = self.old.embed(step)
         new = normalize(self.projector(torch.cat([step.image, step.text[step.own_text]])))
         logits = step.scale * new @ torch.cat([old_image, old_text[step.own_text]]).mT  # [2B, 2B]
         own = torch.arange(len(logits), device=logits.device)
@@ -40,4 +40,4 @@ class CCLIP(Method):
         }
 
     def end_task(self, task: Task, embedder: Embedder) -> None:
-        self.consolidation.end_task()
+        consolidate(self.run, self.old, self.settings.share)

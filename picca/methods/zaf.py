@@ -1,10 +1,10 @@
 """ZAF (Gao et al., NeurIPS 2024), adapted from BLIP: evaluate the adapters' average, and stay near it."""
 
-from pydantic import NonNegativeFloat, PositiveFloat
+from pydantic import NonNegativeFloat, PositiveFloat, PositiveInt
 from torch import Tensor
 
 from picca.methods.base import Embedder, Method, MethodSettings, Run, Step
-from picca.methods.parts.reference import Reference, ReferenceSettings
+from picca.methods.parts.reference import Reference
 from picca.methods.parts.snapshot import Snapshot
 from picca.settings import Share
 from picca.tracks.task import Task
@@ -14,7 +14,7 @@ class ZAFSettings(MethodSettings):
     weight: NonNegativeFloat = 1.0
     momentum: Share = 0.85
     updates: PositiveFloat = 12  # at that momentum in a task: its authors' epochs, spread over our steps
-    reference: ReferenceSettings = ReferenceSettings()
+    reference_batch: PositiveInt = 64
 
 
 class ZAF(Method):
@@ -22,7 +22,7 @@ class ZAF(Method):
 
     def __init__(self, settings: ZAFSettings, run: Run) -> None:
         super().__init__(settings, run)
-        self._reference = Reference(settings.reference, run)
+        self._reference = Reference(run, settings.reference_batch)
         self.average, self.learner = Snapshot(run), Snapshot(run)
         self._momentum = 0.0
 

@@ -7,7 +7,7 @@ from torch import Tensor
 from picca.methods.base import Embedder, MethodSettings, Run, Step
 from picca.methods.parts.distillation import two_way_distillation
 from picca.methods.parts.old_model import WithOldModel
-from picca.methods.parts.reference import Reference, ReferenceSettings
+from picca.methods.parts.reference import Reference
 from picca.methods.parts.snapshot import Snapshot
 from picca.tracks.task import Task
 
@@ -17,7 +17,7 @@ class ZSCLSettings(MethodSettings):
     temperature: PositiveFloat = 2.0
     l2_weight: NonNegativeFloat = 1.0
     average_every: PositiveInt = 100  # steps
-    reference: ReferenceSettings = ReferenceSettings()
+    reference_batch: PositiveInt = 64
 
 
 class ZSCL(WithOldModel):
@@ -26,7 +26,7 @@ class ZSCL(WithOldModel):
 
     def __init__(self, settings: ZSCLSettings, run: Run) -> None:
         super().__init__(settings, run)
-        self._reference = Reference(settings.reference, run)
+        self._reference = Reference(run, settings.reference_batch)
         self.pretrained, self.mean = Snapshot(run), Snapshot(run)
         self.register_buffer("steps", torch.tensor(0))
 

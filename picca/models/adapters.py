@@ -10,13 +10,14 @@ import peft
 import torch
 from peft.tuners.lora import LoraLayer
 from pydantic import Field, NonNegativeInt, PositiveFloat, PositiveInt
-from torch import nn
+from torch import Tensor, nn
 
 from picca.errors import PiccaError
 from picca.models.lora import ADAPTER, FusedLinear
 from picca.settings import Settings
 
 Target = Literal["q", "k", "v", "out", "mlp_in", "mlp_out", "conv"]
+Update = dict[str, list[Tensor]]  # by layer, B and A
 
 # How open_clip, timm and Hugging Face name a block's Linear layers.
 _LINEAR_TARGETS: dict[str, set[Target]] = {
@@ -64,6 +65,18 @@ def adapt(model: Any, settings: AdapterSettings) -> None:
 
 def lora_layers(model: nn.Module) -> dict[str, Any]:
     return {name: module for name, module in model.named_modules() if isinstance(module, LoraLayer)}
+
+
+@torch.no_grad()
+def lora_update(model: nn.Module, share: float = 1.0) -> Update:
+    """That share of what the adapters add to each weight."""
+    return {
+        name: [
+            (share * layer.scaling[ADAPTER] * layer.lora_B[ADAPTER].weight).cpu(),
+            layer.lora_A[ADAPTER].weight.to("cpu", copy=True),
+        ]
+        for name, layer in lora_layers(model).items()
+    }
 
 
 @contextmanager

@@ -31,6 +31,7 @@ class BackboneSettings(Settings):
 class Backbone(NamedTuple):
     model: Any
     tokenizer: Callable[[list[str]], Tensor]
+    config: dict[str, Any] | None = None  # open_clip's description of the architecture
 
 
 def load_backbone(settings: BackboneSettings) -> Backbone:
@@ -54,7 +55,8 @@ def load_backbone(settings: BackboneSettings) -> Backbone:
                 pretrained_text=False,
                 force_quick_gelu=quick_gelu,
             )
-            return Backbone(model.eval(), open_clip.get_tokenizer(name))
+            config = open_clip.get_model_config(name) | ({"quick_gelu": True} if quick_gelu else {})
+            return Backbone(model.eval(), open_clip.get_tokenizer(name), config)
     except Exception as error:  # open_clip passes on whatever the hub, torch or transformers raise
         raise PiccaError(
             f"Cannot load the weights of {settings.model}: {first_line(error)}\n"

@@ -10,7 +10,7 @@ from torch import Tensor, nn
 from torch.nn.functional import normalize
 
 from picca.errors import PiccaError
-from picca.models.adapters import AdapterSettings, adapt, lora_layers
+from picca.models.adapters import AdapterSettings, Update, adapt, lora_layers
 from picca.models.attention import split_attention
 from picca.models.backbones import Backbone
 from picca.models.image_towers import image_tower
@@ -31,7 +31,8 @@ class DualEncoder(nn.Module):
         with seeded(seed, "adapters"):
             adapt(self.model, adapter)
         self.image_tower, self.text_tower = image_tower(self.model), text_tower(self.model)
-        self._tokenizer = backbone.tokenizer
+        self.absorbed: list[Update] = []
+        self.tokenizer = backbone.tokenizer
         self._token_cache: dict[str, Tensor] = {}
         self.eval()
         # Two embeddings from before any training, by which a checkpoint recognises its backbone.
@@ -51,6 +52,10 @@ class DualEncoder(nn.Module):
         """While it trains it is capped, as in CLIP's own training."""
         scale = self.model.logit_scale.exp()
         return scale.clamp(max=100) if self.model.logit_scale.requires_grad else scale
+
+    def use_precision(self, precision: str) -> None:
+        native = self.device.type == "cuda" and torch.cuda.is_bf16_supported(including_emulation=False)
+        self.bf16 = precision == "bf16" or (precision == "auto" and native)
 
     def train(self, mode: bool = True) -> Self:
         """Only the adapters' dropout follows the mode. The backbone's dropout and BatchNorm never train."""
@@ -73,6 +78,28 @@ class DualEncoder(nn.Module):
 
     def trainable(self) -> dict[str, nn.Parameter]:
         return {name: value for name, value in self.model.named_parameters() if value.requires_grad}
+
+    def learnt(self) -> dict[str, Any]:
+        """A copy of all that sets this model apart from its backbone."""
+        weights = {name: value.detach().to("cpu", copy=True) for name, value in self.trainable().items()}
+        return {"weights": weights, "absorbed": list(self.absorbed)}
+
+    @torch.no_grad()
+    def load_learnt(self, state: dict[str, Any]) -> None:
+        """Absorbed updates are added in their order, which gives the same bits. None can be taken back."""
+        for name, parameter in self.trainable().items():
+            parameter.copy_(state["weights"][name])
+        for update in state["absorbed"][len(self.absorbed) :]:
+            self.absorb(update)
+
+    @torch.no_grad()
+    def absorb(self, update: Update) -> None:
+        """Add it to the frozen weights, for good."""
+        for name, layer in lora_layers(self.model).items():
+            weight = layer.get_base_layer().weight
+            up, down = (factor.to(weight).flatten(1) for factor in update[name])
+            weight += (up @ down).view_as(weight)
+        self.absorbed.append(update)
 
     def encode_images(self, pixels: Tensor) -> Tensor:
         """uint8 [N, 3, H, W] -> [N, d]."""
@@ -107,7 +134,7 @@ class DualEncoder(nn.Module):
         if len(self._token_cache) > CACHED_TEXTS:
             self._token_cache.clear()
         if new := [text for text in texts if text not in self._token_cache]:
-            self._token_cache.update(zip(new, self._tokenizer(new), strict=True))
+            self._token_cache.update(zip(new, self.tokenizer(new), strict=True))
         return torch.stack([self._token_cache[text] for text in texts])
 
     def _autocast(self) -> torch.autocast:
@@ -133,6 +160,10 @@ class DualEncoder(nn.Module):
                 "Leave it out of adapter.targets, or use adapter=last_block or adapter=full."
             )
         return torch.cat([image, text])
+
+
+def same_backbone(signature: Tensor, other: Tensor) -> bool:
+    return signature.shape == other.shape and torch.allclose(signature, other, atol=1e-3)
 
 
 def bucket_sizes(lengths: Tensor, min_saving: int) -> list[int]:

@@ -76,7 +76,8 @@ def monitor_run(
     resumed_step: int,
     images_left: dict[Activity, int],
 ) -> Iterator[Monitor]:
-    steps, wandb = StepLog(folder.steps, resumed_step), WandbLog(logger, folder.path, config)
+    name = f"{config['track']['name']}-{config['label'] or config['method']['name']}-seed{config['seed']}"
+    steps, wandb = StepLog(folder.steps, resumed_step), WandbLog(logger, folder.path, config, name)
     progress, failed = Progress(images_left), True
     try:
         with progress.bar, logging_redirect_tqdm([logging.getLogger("picca")] if progress.live else []):

@@ -16,6 +16,12 @@ import picca
 PACKAGES = ("torch", "torchvision", "open_clip_torch", "peft", "timm", "transformers", "pillow", "numpy")
 
 
+def reset_peak_memory(device: torch.device) -> None:
+    """The jobs of a sweep share a process."""
+    if device.type == "cuda":
+        torch.cuda.reset_peak_memory_stats(device)
+
+
 def provenance(device: torch.device, processes: int, precision: str) -> dict[str, Any]:
     on_gpu = device.type == "cuda"
     peak_rss = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1 if sys.platform == "darwin" else 1024)

@@ -1,7 +1,7 @@
 """The files of one run."""
 
 import json
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -22,6 +22,7 @@ class RunFolder:
         self.steps = path / "steps.jsonl"
         self.checkpoints = path / "checkpoints"
         self.certificate = path / "certificate.safetensors"
+        self.stress = path / "stress.json"
         self.results = path / "results.json"  # written last: it marks the run as finished
 
     @property
@@ -77,3 +78,16 @@ class RunFolder:
                 f"{self.results} has format version {version}, from a newer picca. Upgrade picca."
             )
         return results
+
+
+def find_runs(folders: Sequence[Path]) -> list[RunFolder]:
+    """At any depth, each once. A folder with only its results.json counts."""
+    found = {}
+    for folder in folders:
+        if not folder.is_dir():
+            raise PiccaError(f"{folder} is not a folder.")
+        marks = (mark for name in ("results.json", "checkpoints") for mark in folder.rglob(name))
+        for run in (RunFolder(path) for path in sorted({mark.parent for mark in marks})):
+            if run.finished or run.config.exists():
+                found[run.path.resolve()] = run
+    return list(found.values())

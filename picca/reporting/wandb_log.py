@@ -8,6 +8,8 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, Literal
 
+import pandas as pd
+
 from picca.errors import first_line
 from picca.files import write_atomically
 from picca.reporting.table import score_matrix
@@ -26,12 +28,12 @@ class LoggerSettings(Settings):
 
 
 class WandbLog:
-    def __init__(self, settings: LoggerSettings, folder: Path, config: dict[str, Any]) -> None:
+    def __init__(self, settings: LoggerSettings, folder: Path, config: dict[str, Any], name: str) -> None:
         self._run: Any = None
         self._working = settings.mode != "disabled"
         if self._working:
             with self._guarded():
-                self._start(settings, folder, config)
+                self._start(settings, folder, config, name)
 
     def log(self, row: dict[str, Any]) -> None:
         if self._working:
@@ -52,13 +54,21 @@ class WandbLog:
                 )
                 self._run.summary.update({**results["metrics"], "comparable": results["comparable"]})
 
+    def figures(self, tables: dict[str, pd.DataFrame], plots: dict[str, Path]) -> None:
+        if self._working:
+            with self._guarded():
+                import wandb
+
+                logged = {name: wandb.Table(dataframe=table) for name, table in tables.items()}
+                self._run.log(logged | {name: wandb.Image(str(file)) for name, file in plots.items()})
+
     def finish(self, failed: bool) -> None:
         """Always, or the next job of a sweep would be absorbed into this run."""
         if self._run is not None:
             with self._guarded():
                 self._run.finish(exit_code=int(failed))
 
-    def _start(self, settings: LoggerSettings, folder: Path, config: dict[str, Any]) -> None:
+    def _start(self, settings: LoggerSettings, folder: Path, config: dict[str, Any], name: str) -> None:
         import wandb  # only now: importing it wraps the console
 
         mode: Any = settings.mode
@@ -69,12 +79,9 @@ class WandbLog:
         id_file = folder / "wandb_id"
         if not id_file.exists():
             write_atomically(id_file, uuid.uuid4().hex[:12].encode())
-        default_name = (
-            f"{config['track']['name']}-{config['label'] or config['method']['name']}-seed{config['seed']}"
-        )
         self._run = wandb.init(
             **settings.model_dump(include={"project", "entity", "group", "tags"}),
-            name=settings.name or default_name,
+            name=settings.name or name,
             id=id_file.read_text(),
             resume="allow" if mode == "online" else None,
             mode=mode,

@@ -5,6 +5,7 @@ import re
 from pathlib import Path
 from typing import Any
 
+from picca.errors import PiccaError
 from picca.storage import DamagedFileError, load_state, save_state
 
 log = logging.getLogger(__name__)
@@ -20,8 +21,7 @@ class Checkpoints:
 
     def save(self, state: dict[str, Any], finished_tasks: int, step: int) -> None:
         """`step` steps into the next task. Task 0 is the pretrained model."""
-        name = f"task-{finished_tasks + 1:02}-step-{step:06}" if step else f"task-{finished_tasks:02}-end"
-        saved = self.folder / f"{name}.safetensors"
+        saved = self._path(finished_tasks, step)
         save_state(saved, state, FORMAT_VERSION)
         # Counted back from this one: any that lie beyond it were passed over as damaged.
         paths = self.paths()
@@ -34,6 +34,15 @@ class Checkpoints:
         matches = (match for path in self.folder.glob("*") if (match := _NAME.fullmatch(path.name)))
         ordered = sorted(matches, key=lambda match: (int(match[1]), float(match[2] or "inf")))
         return [self.folder / match[0] for match in ordered]
+
+    def load_task_end(self, finished_tasks: int) -> dict[str, Any]:
+        if not (path := self._path(finished_tasks, 0)).exists():
+            raise PiccaError(f"{path} is missing. If the run is unfinished, resume it first.")
+        return load_state(path, FORMAT_VERSION)
+
+    def _path(self, finished_tasks: int, step: int) -> Path:
+        name = f"task-{finished_tasks + 1:02}-step-{step:06}" if step else f"task-{finished_tasks:02}-end"
+        return self.folder / f"{name}.safetensors"
 
     def load_latest(self) -> dict[str, Any] | None:
         for path in reversed(self.paths()):

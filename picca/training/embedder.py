@@ -12,7 +12,7 @@ from picca.data.loading import prefetched
 from picca.data.split import Split
 from picca.models.adapters import merged
 from picca.models.encoder import DualEncoder
-from picca.tracks.task import index_distinct
+from picca.tracks.task import Scores, Task, index_distinct
 from picca.training.image_cache import ImageCache
 from picca.training.learner import DivergedError
 from picca.training.signals import StopRequest
@@ -69,6 +69,10 @@ class Embedder:
                 embedded = self._shared(embed, len(new), TEXTS_PER_IMAGE * self._batch_size)
                 self._texts.update(zip(new, embedded, strict=True))
             return torch.stack([self._texts[text] for text in texts])
+
+    def score(self, task: Task) -> Scores:
+        with self.fixed_weights():
+            return task.score(task.splits.test, self.images(task.splits.test), self.texts)
 
     def total(self, tensor: Tensor) -> Tensor:
         self._world.sum_(tensor)

@@ -9,7 +9,7 @@ from picca.cca import Canonical, canonical_correlations, measure_drift
 from picca.data.split import sample_positions
 from picca.methods.base import Method
 from picca.reporting.results import Evaluation
-from picca.tracks.task import Scores, Task
+from picca.tracks.task import Task
 from picca.tracks.track import Track
 from picca.training.embedder import Embedder
 from picca.training.settings import DriftSettings
@@ -35,7 +35,7 @@ class Evaluator:
         drifts = {name: value.item() for name, value in drift._asdict().items()}
         return Evaluation(
             scores=scores,
-            held_out={task.name: self._score(task)["score"] for task in self._track.held_out if held_out},
+            held_out={task.name: embedder.score(task)["score"] for task in self._track.held_out if held_out},
             drift={"d_ang": drifts["d_ang_image"] + drifts["d_ang_text"], **drifts},
         )
 
@@ -48,10 +48,6 @@ class Evaluator:
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
         self._pretrained = state["pretrained"] and Canonical(*state["pretrained"])
-
-    def _score(self, task: Task) -> Scores:
-        with self._embedder.fixed_weights():
-            return task.score(task.splits.test, self._embedder.images(task.splits.test), self._embedder.texts)
 
     def _fixed_pairs(self, task: Task, image: Tensor) -> tuple[Tensor, Tensor]:
         """An equal share of each task's test pairs, the same for every seed and method."""

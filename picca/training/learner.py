@@ -71,16 +71,11 @@ class Learner:
 
     def state_dict(self) -> dict[str, Any]:
         """A copy, which later steps leave alone."""
-        parts = {"weights": self.encoder.trainable(), "method": self.method.state_dict()}
-        return {
-            part: {name: value.detach().to("cpu", copy=True) for name, value in tensors.items()}
-            for part, tensors in parts.items()
-        }
+        method = {name: value.to("cpu", copy=True) for name, value in self.method.state_dict().items()}
+        return {**self.encoder.learnt(), "method": method}
 
-    @torch.no_grad()
     def load_state_dict(self, state: dict[str, Any]) -> None:
-        for name, parameter in self.encoder.trainable().items():
-            parameter.copy_(state["weights"][name])
+        self.encoder.load_learnt(state)
         self.method.load_state_dict(state["method"])
 
 

@@ -6,15 +6,13 @@ import time
 from contextlib import ExitStack
 from typing import Any
 
-import torch
-
 from picca.errors import PiccaError
 from picca.methods.base import Run
 from picca.models.backbones import load_backbone
-from picca.models.encoder import DualEncoder
+from picca.models.encoder import DualEncoder, same_backbone
 from picca.models.memo import MEMO
 from picca.reporting.monitor import Monitor, monitor_run
-from picca.reporting.provenance import provenance
+from picca.reporting.provenance import provenance, reset_peak_memory
 from picca.reporting.results import summarise
 from picca.reporting.run_folder import RunFolder
 from picca.seeds import seeded
@@ -42,9 +40,15 @@ def run_experiment(experiment: Experiment, folder: RunFolder, world: World) -> d
     started, stop = time.perf_counter(), StopRequest(world)
     settings, trainer = experiment.settings, experiment.settings.trainer
     track = open_track(experiment)
+    reset_peak_memory(world.device)
     learner = build_learner(experiment, track, world)
     embedder = Embedder(
-        learner.encoder, world, trainer.eval_batch_size, _workers(trainer, world), trainer.eval_cache_gb, stop
+        learner.encoder,
+        world,
+        trainer.eval_batch_size,
+        data_workers(trainer, world),
+        trainer.eval_cache_gb,
+        stop,
     )
     inputs = {"data": track.fingerprints(), "backbone": learner.encoder.signature}
     checkpoints = Checkpoints(folder.checkpoints)
@@ -105,10 +109,9 @@ def open_track(experiment: Experiment) -> Track:
 
 
 def build_learner(experiment: Experiment, track: Track, world: World) -> Learner:
-    settings, precision = experiment.settings, experiment.settings.trainer.precision
+    settings = experiment.settings
     encoder = DualEncoder(load_backbone(settings.backbone), settings.adapter, settings.seed).to(world.device)
-    native_bf16 = world.device.type == "cuda" and torch.cuda.is_bf16_supported(including_emulation=False)
-    encoder.bf16 = precision == "bf16" or (precision == "auto" and native_bf16)
+    encoder.use_precision(settings.trainer.precision)
     MEMO.budget_gb = settings.trainer.memo_gb
 
     def steps_for(task: Task) -> int:
@@ -120,7 +123,7 @@ def build_learner(experiment: Experiment, track: Track, world: World) -> Learner
     return Learner(encoder, method.to(world.device), settings.trainer, world)
 
 
-def _workers(trainer: TrainerSettings, world: World) -> int:
+def data_workers(trainer: TrainerSettings, world: World) -> int:
     """On a CPU the model itself needs the cores."""
     if trainer.workers != "auto":
         return trainer.workers
@@ -130,7 +133,7 @@ def _workers(trainer: TrainerSettings, world: World) -> int:
 
 def _check_same_inputs(saved: dict[str, Any], now: dict[str, Any]) -> None:
     changed = [name for name, fingerprints in now["data"].items() if saved["data"].get(name) != fingerprints]
-    if not torch.allclose(saved["backbone"], now["backbone"], atol=1e-3):
+    if not same_backbone(saved["backbone"], now["backbone"]):
         changed.append("the backbone's weights")
     if changed:
         raise PiccaError(

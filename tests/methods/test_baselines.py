@@ -111,7 +111,7 @@ def test_c_clip(data_root):
 
 def test_zscl_distils_the_pretrained_model_on_outside_data(data_root, reference_texts):
     pretrained = Bench(data_root, "finetune").copy()
-    bench, old, new = in_second_task(data_root, "zscl", "method.reference.batch_size=5")
+    bench, old, new = in_second_task(data_root, "zscl", "method.reference_batch=5")
     pixels = bench.spy("freeze_images")
     losses = bench.losses()
     image, text = bench.embed(pretrained, pixels[1], reference_texts[0])
@@ -135,12 +135,12 @@ def test_zscl_ends_a_task_on_the_mean_of_its_weights(steps, averaged, data_root)
 
 
 def test_reference_data_may_not_be_what_is_scored(data_root):
-    with pytest.raises(PiccaError, match="names unseen, on which this run is scored"):
-        Bench(data_root, "zscl", "method.reference.images=unseen")
+    with pytest.raises(PiccaError, match="is scored on unseen"):
+        Bench(data_root, "zscl", "data.reference_images=unseen")
 
 
 def test_zaf(data_root, reference_texts):
-    bench = Bench(data_root, "zaf", "method.reference.batch_size=5")
+    bench = Bench(data_root, "zaf", "method.reference_batch=5")
     bench.start(0)
     old = bench.move()
     assert "zaf" not in bench.losses()

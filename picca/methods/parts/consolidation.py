@@ -1,51 +1,23 @@
 """Keeping only a share of each task's update."""
 
-from typing import Any
-
-import torch
-from torch import Tensor, nn
-
 from picca.methods.base import Run
 from picca.methods.parts.snapshot import Snapshot
-from picca.models.adapters import lora_layers
+from picca.models.adapters import lora_layers, lora_update
 from picca.models.lora import ADAPTER
 from picca.seeds import seeded
 
 
-class Consolidation(nn.Module):
+def consolidate(run: Run, start: Snapshot, share: float) -> None:
     """weights = start + share x (weights - start).
 
-    Under LoRA that is the product BA, and not each factor: it is added to the frozen weight, and a fresh
-    adapter begins. The state holds each task's adapter, and loading it adds them again, in the same order.
+    Under LoRA that is the product BA, and not each factor: it joins the frozen weight, and a fresh adapter
+    begins.
     """
-
-    finished: Tensor
-
-    def __init__(self, run: Run, share: float) -> None:
-        super().__init__()
-        self._layers, self._share, self._seed = lora_layers(run.encoder.model), share, run.seed
-        self.start = Snapshot(run)
-        self.adapters: Any = nn.ModuleList(Snapshot(run) for _ in run.track.tasks if self._layers)
-        self.register_buffer("finished", torch.tensor(0))
-        self._merged = 0  # how many of them the model's frozen weights hold
-        self.register_load_state_dict_post_hook(lambda module, _: module._merge())
-
-    def end_task(self) -> None:
-        if self._layers:
-            self.adapters[int(self.finished)].take()
-        self.finished += 1
-        self._merge()
-        self.start.take(self._share)
-        self.start.restore()
-        with seeded(self._seed, "fresh adapters", int(self.finished), device=self.finished.device):
-            for layer in self._layers.values():
-                layer.reset_lora_parameters(ADAPTER, True)
-        self.start.take()
-
-    @torch.no_grad()
-    def _merge(self) -> None:
-        for adapter in self.adapters[self._merged : int(self.finished)]:
-            with adapter.applied():
-                for layer in self._layers.values():
-                    layer.get_base_layer().weight.add_(layer.get_delta_weight(ADAPTER), alpha=self._share)
-            self._merged += 1
+    encoder = run.encoder
+    if update := lora_update(encoder.model, share):
+        encoder.absorb(update)
+    start.take(share)
+    start.restore()
+    with seeded(run.seed, "fresh adapters", len(encoder.absorbed), device=encoder.device):
+        for layer in lora_layers(encoder.model).values():
+            layer.reset_lora_parameters(ADAPTER, True)

@@ -1,0 +1,4 @@
+# @package _global_
+label: class_local
+method:
+  granularity: class

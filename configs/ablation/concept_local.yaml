@@ -1,0 +1,4 @@
+# @package _global_
+label: concept_local
+method:
+  granularity: concept

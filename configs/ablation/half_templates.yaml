@@ -1,0 +1,5 @@
+# @package _global_
+label: half_templates
+method:
+  anchor:
+    templates: 0.5

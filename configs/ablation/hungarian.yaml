@@ -1,0 +1,4 @@
+# @package _global_
+label: hungarian
+method:
+  pairing: hungarian

@@ -1,0 +1,4 @@
+# @package _global_
+label: no_covariance_ema
+method:
+  beta: 0

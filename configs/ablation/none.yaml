@@ -1,0 +1,2 @@
+# @package _global_
+# The method as it is, to stand beside its ablations.

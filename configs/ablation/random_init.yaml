@@ -1,0 +1,4 @@
+# @package _global_
+label: random_init
+method:
+  init: random

@@ -1,0 +1,4 @@
+# @package _global_
+label: srht
+method:
+  sketch: srht

@@ -1,0 +1,11 @@
+# @package _global_
+# Table 1: the classification tracks.
+defaults:
+  - override /scale: full
+
+hydra:
+  sweeper:
+    params:
+      experiment: ${scale.prefix}mtil,${scale.prefix}xtail
+      method: picca,picca_plus,finetune,c_clip,zaf,zscl,mod_x
+      seed: ${scale.seeds}

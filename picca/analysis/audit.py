@@ -1,0 +1,42 @@
+"""How far one model's image-text alignment lies from another's."""
+
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+
+from picca.cca import canonical_correlations, measure_drift
+
+
+class Embedded(NamedTuple):
+    image: Tensor  # [N, d], paired row by row
+    text: Tensor
+
+
+class Audit(NamedTuple):
+    measures: dict[str, float]
+    spectra: tuple[Tensor, Tensor]  # base, tuned
+    margins: tuple[Tensor, Tensor]  # each pair's cosine, less its image's mean with all texts
+
+
+def audit(base: Embedded, tuned: Embedded, k: int, ridge: float) -> Audit:
+    before, after = (canonical_correlations(*model, k, ridge) for model in (base, tuned))
+    image, text, rho = map(float, measure_drift(after, before))
+    measures = {"D_ang": image + text, "D_ang, images": image, "D_ang, texts": text, "D_rho": rho}
+    margins = [(model.image * (model.text - model.text.mean(0))).sum(1) for model in (base, tuned)]
+    measures["D_pair"] = pairing_drift(base, tuned)
+    return Audit(measures, (before.rho, after.rho), (margins[0], margins[1]))
+
+
+def pairing_drift(base: Embedded, tuned: Embedded) -> float:
+    """1 less the correlation of the two models' image-text scores, with row and column means removed.
+
+    It is 0 if they rank alike, as after a rotation of both towers, and 2 if one tower is negated.
+    """
+
+    def inner(a: Embedded, b: Embedded) -> Tensor:  # ⟨Va Taᵀ, Vb Tbᵀ⟩, without the N x N matrices
+        image, text = ((x - x.mean(0)).mT @ (y - y.mean(0)) for x, y in zip(a, b, strict=True))
+        return (image * text).sum()
+
+    norms = (inner(base, base) * inner(tuned, tuned)).sqrt().clamp_min(torch.finfo(base.image.dtype).tiny)
+    return (1 - inner(base, tuned) / norms).clamp(0, 2).item()

@@ -1,0 +1,46 @@
+"""`picca audit`."""
+
+from argparse import Namespace
+
+import pandas as pd
+
+from picca.analysis.audit import Embedded, audit
+from picca.cli.opening import embedder_for, open_model
+from picca.data.datasets import DataSettings, open_datasets
+from picca.errors import PiccaError
+from picca.files import make_folder, write_atomically
+from picca.report.plots import audit_plot, png
+from picca.tracks.task import Splits
+from picca.tracks.track import make_task
+from picca.training.settings import DriftSettings, TrainerSettings
+
+
+def run(options: Namespace) -> None:
+    name, drift = options.data, DriftSettings()
+    dataset = open_datasets({name: ["test"]}, DataSettings(root=options.root), "")[name]
+    rows = dataset.splits["test"].sample(drift.pairs, "drift", name)
+    task = make_task(name, dataset, Splits(rows, rows, rows))
+    texts, encoders = (
+        task.texts(rows, "drift", name),
+        [open_model(it) for it in (options.base, options.tuned)],
+    )
+    if len(texts.positive.unique()) < 2:
+        raise PiccaError(f"The test split of {name} needs at least two different texts.")
+    if len(widths := {encoder.dim for encoder in encoders}) > 1:
+        raise PiccaError(f"The models differ in width, {sorted(widths)}. Audit a model against its own base.")
+    make_folder(options.out)
+
+    embedded, scores = [], []
+    for embedder in (embedder_for(encoder, TrainerSettings(precision="fp32")) for encoder in encoders):
+        image = embedder.images(rows)
+        embedded.append(
+            Embedded(image.double().cpu(), embedder.texts(texts.strings)[texts.positive].double().cpu())
+        )
+        scores.append(task.score(rows, image, embedder.texts)["score"])
+    found = audit(embedded[0], embedded[1], drift.k, drift.ridge)
+
+    table = pd.Series({**found.measures, "Score, base": scores[0], "Score, tuned": scores[1]}, name="value")
+    write_atomically(options.out / "audit.csv", table.to_csv(index_label="measure").encode())
+    write_atomically(options.out / "audit.png", png(audit_plot(found)))
+    print(f"{options.tuned} against {options.base}, on {len(rows):,} test pairs of {name}\n")
+    print(table.to_string(float_format="{:.3f}".format), f"\nTable and plot: {options.out}", sep="\n")

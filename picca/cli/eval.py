@@ -1,0 +1,65 @@
+"""`picca eval`."""
+
+import logging
+from argparse import Namespace
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+from hydra.errors import HydraException
+from tqdm import tqdm
+
+from picca.cli.composition import compose_config, explain
+from picca.cli.opening import embedder_for, is_run, open_model
+from picca.cli.resuming import with_overrides
+from picca.cli.validation import build_experiment
+from picca.errors import PiccaError
+from picca.files import write_json
+from picca.reporting.run_folder import RunFolder
+from picca.reporting.table import METRIC_LABELS
+from picca.tracks.track import build_track
+
+log = logging.getLogger(__name__)
+
+
+def run(options: Namespace) -> None:
+    settings = build_experiment(_config(options.model, options.overrides)).settings
+    track = build_track(settings.track, settings.order, settings.data, train=False)
+    if departures := track.departures():
+        log.warning("Scores will not be comparable with published ones:\n  %s", "\n  ".join(departures))
+    embedder = embedder_for(open_model(options.model), settings.trainer)
+    scores = {
+        task.name: embedder.score(task)
+        for task in tqdm([*track.tasks, *track.held_out], "Scoring", leave=False, delay=2)
+    }
+    held_out = {task.name: scores.pop(task.name) for task in track.held_out}
+
+    table = pd.DataFrame(scores).T
+    rest = pd.DataFrame(
+        {"(mean)": table.mean(), **{f"{name} (held out)": it for name, it in held_out.items()}}
+    ).T
+    print(f"{options.model} on {settings.track.name}\n")
+    print(
+        pd.concat([table, rest])
+        .rename(columns=METRIC_LABELS)
+        .to_string(float_format="{:.2f}".format, na_rep="")
+    )
+    if options.json:
+        head = {"format_version": 1, "model": options.model, "track": settings.track.name}
+        write_json(options.json, {**head, "scores": scores, "held_out": held_out, "departures": departures})
+
+
+def _config(model: str, overrides: list[str]) -> dict[str, Any]:
+    keys = [override.partition("=")[0].lstrip("+~") for override in overrides]
+    if unused := [key for key in keys if key.partition(".")[0] in ("backbone", "adapter", "method")]:
+        raise PiccaError(f"{unused[0]} has no effect here: the model is {model}. Leave it out.")
+    saved = RunFolder(Path(model).expanduser()).read_config() if is_run(model) else None
+    own_track = saved is not None and not {"track", "experiment"} & set(keys)
+    try:
+        # Composed on the run's kind of track, which says what keys there are.
+        asked = compose_config(
+            [f"track={saved['track']['name']}"] * own_track + overrides if saved else overrides
+        )
+    except HydraException as error:
+        raise explain(error, overrides) from error
+    return with_overrides(saved, asked, keys) if saved and own_track else asked

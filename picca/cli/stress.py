@@ -1,0 +1,32 @@
+"""`picca stress`."""
+
+import logging
+from argparse import Namespace
+
+from picca.analysis.stress import stress
+from picca.cli.opening import FinishedRun, embedder_for
+from picca.errors import PiccaError
+from picca.files import write_json
+from picca.reporting.run_folder import find_runs
+from picca.tracks.track import build_track
+
+log = logging.getLogger(__name__)
+
+
+def run(options: Namespace) -> None:
+    if not (folders := [folder for folder in find_runs(options.folders) if folder.finished]):
+        raise PiccaError(f"There is no finished run in {', '.join(map(str, options.folders))}.")
+    for folder in folders:
+        if not folder.stress.exists():
+            log.info("Stressing %s", folder.path)
+            finished = FinishedRun(folder.path)
+            settings = finished.settings
+            track = build_track(settings.track, settings.order, settings.data, train=False)
+            for name, splits in track.fingerprints().items():
+                if splits.get("test") != finished.results["data"][name]["fingerprints"].get("test"):
+                    raise PiccaError(f"{name} has changed since {folder.path} ran. Put it back.")
+            conditions = stress(
+                track, embedder_for(finished.model.encoder, settings.trainer), finished.advance
+            )
+            write_json(folder.stress, {"format_version": 1, "conditions": conditions})
+        print(folder.stress)

@@ -1,0 +1,52 @@
+"""The options of the subcommands that work on runs and models. Each has a module of its name."""
+
+import argparse
+from typing import Any
+
+from picca.cli.options import add_root, lazily, path
+
+MODEL = "a run's folder, an export, a backbone such as vit_b16, hf-hub:ORG/NAME, or an open_clip NAME:TAG"
+
+
+def add_parsers(commands: Any) -> None:
+    def command(name: str, summary: str) -> argparse.ArgumentParser:
+        parser = commands.add_parser(name, help=summary, description=f"{summary[0].upper()}{summary[1:]}.")
+        parser.set_defaults(run=lazily(name))
+        return parser
+
+    add = command("report", "write tables, plots and one HTML page from runs").add_argument
+    add("folders", nargs="+", type=path, metavar="DIR", help="searched for runs, at any depth")
+    add("--out", type=path, default="report", help="(default: ./report)")
+    add(
+        "--against", default="picca", metavar="ROW", help="the row that t-tests compare with (default: picca)"
+    )
+    add("--no-wandb", action="store_true")
+
+    add = command("export", "merge a run's model into a folder that stock open_clip loads").add_argument
+    add("folder", type=path, metavar="RUN")
+    add("out", type=path, metavar="OUT")
+
+    add = command("eval", "score a model on a track, with no training").add_argument
+    add("model", help=MODEL)
+    add("overrides", nargs="*", help="as for train.py, such as track=vlcl (default: a run's own track)")
+    add("--json", type=path, metavar="FILE", help="also write the scores there")
+
+    parser = command("audit", "measure how far a fine-tuned model's alignment has drifted")
+    parser.add_argument("base", help=MODEL)
+    parser.add_argument("tuned", help="the same")
+    parser.add_argument(
+        "--data", required=True, metavar="NAME", help="a prepared data set, whose test pairs are used"
+    )
+    parser.add_argument(
+        "--out", type=path, default="audit", help="for the table and the plot (default: ./audit)"
+    )
+    add_root(parser)
+
+    add = command(
+        "stress", "score runs under reworded and adversarial prompts, for `picca report`"
+    ).add_argument
+    add("folders", nargs="+", type=path, metavar="DIR", help="searched for finished runs, at any depth")
+
+    parser = command("verify", "check zero-shot scores of OpenAI's ViT-B/16 against the published ones")
+    parser.add_argument("--weights", default="openai", metavar="FILE", help="if they cannot be downloaded")
+    add_root(parser)

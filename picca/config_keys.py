@@ -1,0 +1,41 @@
+"""A config as dotted keys, and which of them define an experiment."""
+
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+# Where and how a run executes. Everything else defines the experiment.
+FREE_KEYS = (
+    "data.root",
+    "data.download",
+    "label",
+    "logger",
+    "objective",
+    "trainer.accelerator",
+    "trainer.checkpoint_every",
+    "trainer.devices",
+    "trainer.eval_batch_size",
+    "trainer.eval_cache_gb",
+    "trainer.memo_gb",
+    "trainer.micro_batch_size",
+    "trainer.workers",
+)
+
+
+def leaves(config: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
+    for key, value in config.items():
+        if isinstance(value, Mapping) and value:
+            yield from leaves(value, f"{prefix}{key}.")
+        else:
+            yield f"{prefix}{key}", value
+
+
+def defining(config: Mapping[str, Any]) -> dict[str, Any]:
+    return {key: value for key, value in leaves(config) if not is_free(key)}
+
+
+def is_free(key: str) -> bool:
+    return any(within(key, free) for free in FREE_KEYS)
+
+
+def within(key: str, parent: str) -> bool:
+    return f"{key}.".startswith(f"{parent}.")

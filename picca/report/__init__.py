@@ -1,0 +1,1 @@
+"""`picca report`: from many runs to tables, plots and one page."""

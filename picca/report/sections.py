@@ -1,0 +1,102 @@
+"""What a report says about each comparison."""
+
+from collections.abc import Iterator, Sequence
+from typing import Any, NamedTuple
+
+import pandas as pd
+
+from picca.report import plots, tables
+from picca.report.collection import Comparison, Row
+from picca.report.published import mismatch
+from picca.reporting.table import caveats
+
+TRACK_NAMES = {
+    "mtil": "MTIL",
+    "xtail": "X-TAIL",
+    "vlcl": "VLCL",
+    "construct_vl": "ConStruct-VL",
+    "tic": "TiC",
+}
+MAX_MATRICES = 6
+
+
+class Part(NamedTuple):
+    name: str  # of its files
+    title: str
+    note: str
+    content: Any  # a table or a figure
+
+
+class Section(NamedTuple):
+    name: str
+    title: str
+    notes: list[str]
+    parts: list[Part]
+
+
+def sections(comparisons: Sequence[Comparison], against: str) -> Iterator[Section]:
+    tracks: list[str] = []
+    for comparison in sorted(comparisons, key=lambda it: list(TRACK_NAMES).index(it.rows[0].first["track"])):
+        rows = comparison.rows
+        tracks.append(track := rows[0].first["track"])
+        number = f" {tracks.count(track)}" if tracks.count(track) > 1 else ""
+        backbones = ", ".join(dict.fromkeys(row.first["backbone"] for row in rows))
+        notes = [f"Backbone: {backbones}. Tasks: {', '.join(rows[0].first['tasks'])}."]
+        notes += dict.fromkeys(it for row in rows if row.first["continual"] for it in caveats(row.first))
+        reason = next(filter(None, (mismatch(row.first) for row in rows)), None)
+        if reason:
+            notes.append(f"No published figures stand beside these: {reason}.")
+        reference = next((row for row in rows if row.name == against), rows[0])
+        parts = [*_results(comparison, reference, published=not reason), *_analyses(rows, reference)]
+        parts = [
+            part for part in parts if not (isinstance(part.content, pd.DataFrame) and part.content.empty)
+        ]
+        yield Section(track + number.replace(" ", "-"), TRACK_NAMES[track] + number, notes, parts)
+
+
+def _results(comparison: Comparison, reference: Row, published: bool) -> Iterator[Part]:
+    rows, headlines = comparison.rows, tables.HEADLINES[reference.first["track"]]
+    yield Part("scores", "Scores", "Mean ± standard deviation over seeds.", tables.scores(rows, published))
+    yield Part("tasks", "Each task, after the last", "", tables.per_task(rows))
+
+    first = [reference, *(row for row in rows if row is not reference)]
+    yield Part("matrix", "Score matrices", _some(MAX_MATRICES, rows), plots.matrices(first[:MAX_MATRICES]))
+    if continual := [row for row in first if row.first["continual"]]:
+        note = _some(plots.MAX_LINES, continual)
+        yield Part("curves", "Forgetting and drift", note, plots.curves(continual[: plots.MAX_LINES]))
+
+    reordered = [
+        row for row in comparison.across_orders if len({str(it.results["tasks"]) for it in row.runs}) > 2
+    ]
+    if reordered and (shown := [it for it in headlines[:3] if all(row.values(it) for row in reordered)]):
+        yield Part("orders", "Task orders", "A point for each order.", plots.order_boxes(reordered, shown))
+
+    note = "On a CPU, memory is the peak of the whole process, and so of any earlier job of its sweep."
+    yield Part("costs", "Time and memory", note, tables.costs(rows))
+    machine = tables.hardware(reference)
+    timed = [row for row in rows if row.values(headlines[0]) and row.first["timing"]["seconds_per_step"]]
+    if machine and len(timed := [row for row in timed if tables.hardware(row) == machine]) > 1:
+        note = f"The rows that ran on {machine}. The line is the frontier."
+        yield Part("pareto", "Score against cost", note, plots.pareto(timed, headlines[0]))
+
+
+def _analyses(rows: list[Row], reference: Row) -> Iterator[Part]:
+    note = "Two-sided, paired by seed, with Holm's correction over this table."
+    yield Part("t_tests", f"t-tests against {reference.name}", note, tables.t_tests(rows, reference))
+
+    points = tables.drift_and_drop(rows, reference)
+    if not (correlations := tables.correlations(points)).empty:
+        note = f"A point for each row. The drop is from {reference.name}."
+        yield Part("drift", "Drift against the drop in score", note, correlations)
+        yield Part("drift", "", "", plots.drift_scatter(points))
+
+    if not (stress := tables.stress(rows)).empty:
+        note = (
+            "With one template a class. An adversarial strength is a radius, relative to a token's embedding."
+        )
+        yield Part("stress", "Prompt stress", note, plots.stress_curves(stress))
+        yield Part("stress", "", "", stress)
+
+
+def _some(limit: int, rows: Sequence[Row]) -> str:
+    return f"The first {limit} of {len(rows)} rows." if len(rows) > limit else ""

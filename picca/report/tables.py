@@ -1,0 +1,180 @@
+"""A comparison's tables. A cell is a text, a number, or a mean with its spread."""
+
+import json
+import math
+import statistics
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+import scipy.stats
+
+from picca.report.collection import Row
+from picca.report.published import FIGURES
+from picca.reporting.table import METRIC_LABELS
+
+HEADLINES = {
+    "mtil": ("avg", "last", "transfer", "af", "pd"),
+    "xtail": ("avg", "last", "transfer", "af", "pd"),
+    "vlcl": ("i2t_r1", "t2i_r1", "i2t_r5", "t2i_r5", "i2t_r10", "t2i_r10", "af", "pd"),
+    "construct_vl": ("fa", "af", "one_step_drop", "pd"),
+    "tic": ("in_domain", "backward", "forward", "pd"),
+}
+
+
+class Spread(NamedTuple):
+    mean: float
+    sd: float | None  # the sample's; none from one run
+
+    @classmethod
+    def of(cls, values: Sequence[float]) -> "Spread | None":
+        return (
+            cls(statistics.fmean(values), statistics.stdev(values) if values[1:] else None)
+            if values
+            else None
+        )
+
+    def __str__(self) -> str:
+        return f"{self.mean:.2f}" + ("" if self.sd is None else f" ± {self.sd:.2f}")
+
+
+def scores(rows: Sequence[Row], published: bool) -> pd.DataFrame:
+    track, lines = rows[0].first["track"], []
+    for row in rows:
+        name = row.name + ("" if row.first["continual"] else " (not continual)")
+        cells = {METRIC_LABELS[metric]: Spread.of(row.values(metric)) for metric in HEADLINES[track]}
+        lines.append({"Method": name, "Runs": len(row.runs), **cells})
+    for source, metrics, figures in FIGURES[track] if published else ():
+        for name, values in figures.items():
+            cells = {
+                METRIC_LABELS[metric]: Spread(it, None) for metric, it in zip(metrics, values, strict=True)
+            }
+            lines.append({"Method": f"{name}, {source}", **cells})
+    return _frame(lines)
+
+
+def per_task(rows: Sequence[Row]) -> pd.DataFrame:
+    def line(row: Row) -> dict[str, Any]:
+        finals = zip(*(run.results["matrix"][-1] for run in row.runs), strict=True)
+        return {"": row.name, **dict(zip(row.first["tasks"], map(Spread.of, finals), strict=True))}
+
+    return _frame([line(row) for row in rows])
+
+
+def costs(rows: Sequence[Row]) -> pd.DataFrame:
+    lines = []
+    for row in rows:
+        seconds = [run.results["timing"]["seconds_per_step"] for run in row.runs]
+        if (machine := hardware(row)) and all(seconds):
+            memory = Spread.of([run.results["hardware"]["peak_memory_gb"] for run in row.runs])
+            lines.append(
+                {
+                    "Method": row.name,
+                    "Seconds a step": Spread.of(seconds),
+                    "Peak GB": memory,
+                    "Hardware": machine,
+                }
+            )
+    return _frame(lines)
+
+
+def hardware(row: Row) -> str | None:
+    """If all of its runs had the same."""
+    machines = {
+        "{processes} x {device}, {threads} threads, {precision}".format_map(run.results["hardware"])
+        for run in row.runs
+    }
+    return machines.pop() if len(machines) == 1 else None
+
+
+def t_tests(rows: Sequence[Row], reference: Row) -> pd.DataFrame:
+    """Two-sided and paired by seed. Holm's correction covers the whole table."""
+    lines: list[dict[str, Any]] = []
+    theirs = {run.results["seed"]: run.results["metrics"] for run in reference.runs}
+    for row in (row for row in rows if row is not reference and len(theirs) == len(reference.runs)):
+        ours = {run.results["seed"]: run.results["metrics"] for run in row.runs}
+        for metric in HEADLINES[row.first["track"]] if len(ours) == len(row.runs) else ():
+            shared = [seed for seed in ours if metric in ours[seed] and metric in theirs.get(seed, ())]
+            gaps = [ours[seed][metric] - theirs[seed][metric] for seed in shared]
+            if len(gaps) > 1 and np.ptp(gaps) > 1e-9:  # without any spread there is no t
+                p = float(scipy.stats.ttest_1samp(gaps, 0).pvalue)
+                head = {"Method": row.name, "Metric": METRIC_LABELS[metric], "Pairs": len(gaps)}
+                lines.append({**head, "Difference": Spread.of(gaps), "p": p})
+    for line, corrected in zip(lines, holm([line["p"] for line in lines]), strict=True):
+        line["p, Holm"] = corrected
+    return _frame(lines)
+
+
+def holm(p_values: Sequence[float]) -> list[float]:
+    order = np.argsort(p_values)
+    corrected = np.maximum.accumulate(np.sort(p_values) * np.arange(len(order), 0, -1)).clip(max=1)
+    return corrected[np.argsort(order)].tolist()
+
+
+def drift_and_drop(rows: Sequence[Row], reference: Row) -> pd.DataFrame:
+    """A point for each row: its final drift, and how far its first metric lies below the reference's."""
+    metric = HEADLINES[reference.first["track"]][0]
+    return pd.DataFrame(
+        {
+            "D_ang": row.mean(lambda results: results["drift"][-1]["d_ang"]),
+            "D_rho": row.mean(lambda results: results["drift"][-1]["d_rho"]),
+            f"Drop in {METRIC_LABELS[metric]}": np.mean(reference.values(metric))
+            - np.mean(row.values(metric)),
+        }
+        for row in rows
+        if row.values(metric)
+        and reference.values(metric)
+        and row.first["backbone"] == reference.first["backbone"]
+    )
+
+
+def correlations(points: pd.DataFrame) -> pd.DataFrame:
+    if len(points) < 3 or (points.nunique() == 1).any():
+        return _frame([])
+    *drifts, drop = points.columns
+    lines = []
+    for drift in drifts:
+        pearson, spearman = (
+            test(points[drift], points[drop]) for test in (scipy.stats.pearsonr, scipy.stats.spearmanr)
+        )
+        cells = {
+            "Pearson": pearson[0],
+            "Pearson's p": pearson[1],
+            "Spearman": spearman[0],
+            "Spearman's p": spearman[1],
+        }
+        lines.append({"Drift": drift, "Against": drop, "Points": len(points), **cells})
+    return _frame(lines)
+
+
+def stress(rows: Sequence[Row]) -> pd.DataFrame:
+    lines = []
+    for row in rows:
+        runs = [
+            json.loads(run.folder.stress.read_bytes())["conditions"]
+            for run in row.runs
+            if run.folder.stress.exists()
+        ]
+        for conditions in zip(*runs, strict=True):
+            first = conditions[0]
+            cells = {
+                METRIC_LABELS[metric]: Spread.of([each["metrics"][metric] for each in conditions])
+                for metric in ("i2t_r1" if "i2t_r1" in first["metrics"] else "last", "af", "pd")
+                if metric in first["metrics"]
+            }
+            head = {
+                "Method": row.name,
+                "Prompts": first["prompts"].replace("_", " "),
+                "Strength": first["strength"],
+            }
+            lines.append({**head, "Runs": len(runs), **cells})
+    return _frame(lines)
+
+
+def _frame(lines: list[dict[str, Any]]) -> pd.DataFrame:
+    """Without columns that no row has. A gap is None."""
+    frame = pd.DataFrame(lines, dtype=object).dropna(axis=1, how="all")
+    return frame.map(lambda cell: None if isinstance(cell, float) and math.isnan(cell) else cell).astype(
+        object
+    )

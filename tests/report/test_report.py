@@ -1,0 +1,209 @@
+import copy
+import json
+import shutil
+from html.parser import HTMLParser
+
+import numpy as np
+import pandas as pd
+import pytest
+import scipy.stats
+
+from picca.report import formats, plots, sections
+from picca.report.collection import collect
+from picca.report.published import mismatch
+from picca.report.tables import Spread, holm
+from picca.tracks.protocols import MTIL
+from tests import runs
+
+AWKWARD = "_=a|b & <script>$x$ 100% \\input{c}"
+
+
+@pytest.fixture(scope="module")
+def real(data_root, tmp_path_factory):
+    return runs.run(tmp_path_factory.mktemp("run"), runs.toy(data_root))
+
+
+@pytest.fixture
+def write(real, tmp_path):
+    """A real run's results, with some of its dotted keys changed."""
+
+    def write(seed=0, **changes):
+        results = copy.deepcopy(real)
+        for key, value in {"seed": seed, "config.seed": seed, **changes}.items():
+            *parents, last = key.split(".")
+            node = results
+            for parent in parents:
+                node = node[parent]
+            node[last] = value
+        (folder := tmp_path / "runs" / str(len(list(tmp_path.glob("runs/*"))))).mkdir(parents=True)
+        (folder / "results.json").write_text(json.dumps(results))
+        return results
+
+    return write
+
+
+def tables(tmp_path):
+    found = collect([tmp_path / "runs"])
+    return [
+        {part.name: part.content for part in reversed(it.parts)}
+        for it in sections.sections(found.comparisons, "picca")
+    ]
+
+
+def test_seeds_are_averaged_and_tested_in_pairs(write, tmp_path):
+    ours, theirs = [50, 53, 59], [48, 50, 58]
+    for seed in (0, 1, 2):
+        write(seed, **{"metrics.avg": ours[seed], "config.trainer.devices": seed + 1})
+        write(2 - seed, **{"metrics.avg": theirs[2 - seed], "config.label": "other"})
+    (found,) = tables(tmp_path)
+    assert found["scores"]["Avg"].tolist() == [
+        pytest.approx((np.mean(it), np.std(it, ddof=1))) for it in (theirs, ours)
+    ]
+    assert found["t_tests"]["p"].tolist() == pytest.approx([scipy.stats.ttest_rel(theirs, ours).pvalue])
+
+
+def test_holm():
+    assert holm([0.01, 0.04, 0.03, 0.005, 0.9]) == pytest.approx([0.04, 0.09, 0.09, 0.025, 0.9])
+
+
+def test_drift_is_correlated_with_the_drop(write, tmp_path):
+    drifts, scores = [1.0, 2.0, 4.0, 9.0], [60, 58, 59, 50]
+    for k, drift, score in zip((8, 16, 32, 64), drifts, scores, strict=True):
+        write(
+            **{
+                "config.method.k": k,
+                "metrics.avg": score,
+                "drift": [{"d_ang": drift, "d_rho": 1 / drift}] * 2,
+            }
+        )
+    line = tables(tmp_path)[0]["drift"].iloc[0]
+    assert (line["Pearson"], line["Spearman"]) == pytest.approx((-np.corrcoef(drifts, scores)[0, 1], 0.8))
+
+
+@pytest.mark.parametrize(
+    ("change", "names"),
+    [
+        ({"config.method.k": 8}, [["picca (k=8)", "picca (k=64)"]]),
+        (
+            {"hardware.precision": "bf16"},
+            [["picca (trainer.precision=bf16)", "picca (trainer.precision=fp32)"]],
+        ),
+        ({"data.warm.fingerprints.train": "other"}, [["picca #1", "picca #2"]]),
+        ({"data.warm.fingerprints.test": "other"}, [["picca"], ["picca"]]),
+        ({"config.track.shots": 5}, [["picca"], ["picca"]]),
+    ],
+)
+def test_runs_that_differ_in_more_than_their_seed_are_never_averaged(change, names, write, tmp_path):
+    write(0)
+    write(1, **change)
+    assert [[row.name for row in it.rows] for it in collect([tmp_path]).comparisons] == names
+
+
+def test_repeats_unfinished_and_damaged_runs_are_listed(write, tmp_path):
+    for _ in range(4):
+        write(0)
+    (tmp_path / "runs/2/results.json").write_text("{")
+    (tmp_path / "runs/3/results.json").rename(tmp_path / "runs/3/config.yaml")
+    (tmp_path / "runs/3/checkpoints").mkdir()
+    (comparison,), notes = collect([tmp_path, tmp_path / "runs/0"])
+    assert len(comparison.rows[0].runs) == 1
+    assert sorted(note.split(":")[0] for note in notes) == [
+        "Counted once",
+        "Left out",
+        "Unfinished, and left out",
+    ]
+
+
+def test_published_figures_need_the_backbone_the_data_and_the_protocol(write, tmp_path):
+    matching = {
+        "config.backbone.model": "ViT-B-16",
+        "config.backbone.pretrained": "openai",
+        "tasks": list(MTIL),
+    }
+    matching |= {
+        "departures": ["sun397: not the published split (80% train)"],
+        "drift": [{"d_ang": 1, "d_rho": 1}] * 11,
+    }
+    matching |= {"matrix": [[50] * 11] * 11, "zero_shot": [50] * 11}
+    assert mismatch(write(**matching)) is None
+    scores = tables(tmp_path)[0]["scores"].set_index("Method")
+    assert scores["Last"]["ZSCL, published by Zheng et al. 2023"].mean == 83.6
+    for change in (
+        {"config.backbone.pretrained": "random"},
+        {"departures": ["dtd: not the published split (the hub's)"]},
+        {"departures": ["sun397: 10 test rows, not 21,751; not the published split"]},
+        {"tasks": list(MTIL[::-1])},
+        {"config.track.shots": 5},
+    ):
+        shutil.rmtree(tmp_path / "runs")
+        assert mismatch(write(**matching | change))
+    assert tables(tmp_path)[0]["scores"]["Method"].tolist() == ["picca"]
+
+
+def test_the_frontier():
+    assert plots.frontier([1, 2, 2, 3], [50, 60, 55, 60]).tolist() == [True, True, False, False]
+
+
+def test_names_stay_text_in_every_format():
+    table = pd.DataFrame(
+        {"=Method": ["=1+1", AWKWARD, "[two\nlines]"], "Avg": [Spread(1 / 3, 0.5), Spread(-2, None), None]}
+    )
+    assert formats.csv(table).splitlines()[:2] == ["'=Method,Avg,Avg sd", f"'=1+1,{1 / 3},0.5"]
+    assert formats.markdown(table).splitlines()[2:] == [
+        "| =1+1 | 0.33 ± 0.50 |",
+        r"| \_=a\|b \& \<script\>\$x\$ 100% \\input{c} | -2.00 |",
+        r"| \[two lines\] |  |",
+    ]
+    assert formats.latex(table).splitlines()[4:7] == [
+        r"=1+1 & 0.33 $\pm$ 0.50 \\",
+        r"\_=a\textbar{}b \& \textless{}script\textgreater{}\$x\$ 100\% \textbackslash{}input\{c\} & -2.00 \\",
+        r"{[}two lines{]} &  \\",
+    ]
+
+
+class Page(HTMLParser):
+    def __init__(self, file):
+        super().__init__()
+        self.tags, self.texts = [], []
+        self.feed(file.read_text())
+
+    def handle_starttag(self, tag, attributes):
+        self.tags.append((tag, dict(attributes)))
+
+    def handle_data(self, text):
+        self.texts.append(text)
+
+
+def test_the_command_writes_one_self_contained_page_and_logs_to_wandb(write, tmp_path, monkeypatch):
+    for order, tasks in {"a": ["x", "y", "$z^"], "b": ["y", "x", "$z^"], "c": ["$z^", "y", "x"]}.items():
+        three = {
+            "tasks": tasks,
+            "matrix": [[50] * 3] * 3,
+            "zero_shot": [9] * 3,
+            "drift": [{"d_ang": 1, "d_rho": 1}] * 3,
+        }
+        write(**three, **{"config.label": AWKWARD, "config.order.name": order})
+    monkeypatch.chdir(tmp_path)
+    runs.picca("report", "runs")
+
+    page = Page(tmp_path / "report/index.html")
+    assert f"{AWKWARD} (order=a)" in page.texts and "script" not in dict(page.tags)
+    assert [it["src"][:10] for tag, it in page.tags if tag == "img"] == ["data:image"] * 4
+    written = {file.name for file in (tmp_path / "report").glob("mtil-*")}
+    assert {f"mtil-scores.{kind}" for kind in ("md", "csv", "tex")} | {
+        "mtil-orders.png",
+        "mtil-pareto.png",
+    } <= written
+    (logged,) = runs.wandb_runs(tmp_path / "report")
+    assert {"mtil-scores", "mtil-matrix-plot"} <= {key.split(".")[0] for key in logged["rows"][0]}
+
+    (tmp_path / "report/mine.txt").touch()
+    runs.picca("report", "runs/0", "--no-wandb")
+    assert (tmp_path / "report/mine.txt").exists() and not (tmp_path / "report/mtil-orders.png").exists()
+
+
+@pytest.mark.parametrize("track", runs.TRACKS)
+def test_real_runs_of_every_track_with_and_without_training(track, data_root, tmp_path):
+    for method in ("zero_shot", "joint"):
+        runs.run(tmp_path / "runs" / method, runs.toy(data_root, f"method={method}", track=track))
+    assert tables(tmp_path)[0]["scores"]["Method"].tolist() == ["joint (not continual)", "zero_shot"]

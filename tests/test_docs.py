@@ -1,0 +1,95 @@
+"""The manual's commands and code, taken from its pages."""
+
+import re
+import shlex
+import subprocess
+from pathlib import Path
+
+import open_clip
+import pytest
+import torch
+
+from picca.cli.main import parser
+from picca.models.backbones import BackboneSettings, load_backbone
+from tests import runs
+
+ROOT = Path(__file__).parents[1]
+PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+
+
+def blocks(page, language):
+    return re.findall(rf"```{language}\n(.*?)```", page.read_text(encoding="utf-8"), re.DOTALL)
+
+
+def commands(*pages):
+    return [
+        shlex.split(line, comments=True)
+        for page in pages
+        for it in blocks(page, "sh")
+        for line in it.splitlines()
+    ]
+
+
+@pytest.mark.parametrize("words", commands(*PAGES), ids=" ".join)
+def test_every_command_is_one_that_picca_takes(words, monkeypatch, tmp_path):
+    """Those that need a cluster, weights or hours are checked as far as their options."""
+    if words[0] == "make":
+        subprocess.run(["make", "--dry-run", *words[1:]], cwd=ROOT, check=True, capture_output=True)
+    elif words[0] == "picca":
+        monkeypatch.setattr(Path, "exists", lambda _: True)
+        assert parser().parse_args(words[1:]).run
+    elif words[0] != "source":
+        overrides = [word for word in words if "=" in word and not word.startswith("-")]
+        assert runs.experiment([re.sub(r",.*", "", it) if "-m" in words else it for it in overrides])
+
+
+def test_the_page_on_models_runs_from_top_to_bottom(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    page = ROOT / "docs/models.md"
+    for words in commands(page):
+        words = [word.replace("lite", "debug") for word in words]
+        if words[0] == "picca":
+            runs.picca(*words[1:])
+        else:
+            folder = next(word for word in words if word.startswith("hydra.run.dir=")).partition("=")[2]
+            runs.run(tmp_path / folder, [*words[2:], "backbone=debug", "trainer.steps_per_task=2"])
+    for code in blocks(page, "python"):
+        exec(
+            code,
+            names := {
+                "base": load_backbone(BackboneSettings(model="picca-debug", pretrained="random")).model
+            },
+        )
+        assert names["model"].encode_text(open_clip.tokenize(["a shirt"])).shape == (1, 384)
+    assert (tmp_path / "audit/audit.png").exists()
+
+
+def test_the_certificate_in_ones_own_loop_is_minimised():
+    code, generator = blocks(ROOT / "docs/extending.md", "python")[0], torch.Generator().manual_seed(0)
+    images, tokens = (
+        torch.randn(24, 3, 32, 32, generator=generator),
+        open_clip.tokenize([f"thing {n}" for n in range(24)]),
+    )
+
+    def final_loss(rate):
+        model = load_backbone(BackboneSettings(model="picca-debug", pretrained="random")).model
+        names = {"model": model, "dim": 384, "anchor_images": images, "anchor_tokens": tokens}
+        names |= {"loader": [(images[:12], tokens[:12])] * 3, "task_loss": lambda *_: 0}
+        names["optimiser"] = torch.optim.Adam(model.parameters(), rate)
+        exec(code, names)
+        return names["loss"].item()
+
+    assert final_loss(1e-4) < final_loss(0)
+
+
+def test_the_new_method_runs(data_root, tmp_path, monkeypatch):
+    (tmp_path / "centred.py").write_text(blocks(ROOT / "docs/extending.md", "python")[1])
+    monkeypatch.syspath_prepend(tmp_path)
+    runs.run(tmp_path / "run", runs.toy(data_root, "method=finetune", "method._target_=centred.Centred"))
+    assert runs.steps(tmp_path / "run")[0]["loss/gap"] > 0
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_links_lead_somewhere(page):
+    for target in re.findall(r"\]\((?!http)([^)#]+)", page.read_text(encoding="utf-8")):
+        assert (page.parent / target).exists()
