@@ -1,5 +1,6 @@
 import multiprocessing
 import os
+from functools import cache
 
 import pytest
 import torch
@@ -15,6 +16,14 @@ def isolated(tmp_path_factory):
         patch.setenv("OMP_NUM_THREADS", "1")
         torch.set_num_threads(1)
         yield
+
+
+@pytest.fixture(scope="session", autouse=True)
+def one_tokenizer():
+    """Building it is a sixth of a toy run."""
+    from open_clip import factory
+
+    factory.SimpleTokenizer = cache(factory.SimpleTokenizer)
 
 
 @pytest.fixture

@@ -34,7 +34,8 @@ class DualEncoder(nn.Module):
         self.absorbed: list[Update] = []
         self.tokenizer = backbone.tokenizer
         self._token_cache: dict[str, Tensor] = {}
-        self.eval()
+        self._dropouts = [layer.lora_dropout for layer in lora_layers(self.model).values()]
+        super().train(False)
         # Two embeddings from before any training, by which a checkpoint recognises its backbone.
         self.signature = self._try_out()
         self.dim = self.signature.shape[1]
@@ -59,9 +60,8 @@ class DualEncoder(nn.Module):
 
     def train(self, mode: bool = True) -> Self:
         """Only the adapters' dropout follows the mode. The backbone's dropout and BatchNorm never train."""
-        super().train(False)
-        for layer in lora_layers(self.model).values():
-            layer.lora_dropout.train(mode)
+        for dropout in self._dropouts:
+            dropout.train(mode)
         self.training = mode
         return self
 

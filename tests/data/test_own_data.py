@@ -84,6 +84,11 @@ def test_a_doubtful_table_is_refused_with_its_cause_and_leaves_nothing(raw, cont
     assert not (raw.parent / "prepared/mine").exists()
 
 
+def test_a_no_break_space_is_a_space(raw):
+    content = CLEAN.replace("NA", "sea\xa0gull", 1).replace("NA", "sea gull")
+    assert table(raw, content)["train"][0] == ("red", "sea gull")
+
+
 def test_a_column_can_be_chosen(raw):
     assert table(raw, CLEAN.replace("label", "Species"), "--column", "label=species") == EXPECTED
 

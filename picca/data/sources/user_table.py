@@ -121,7 +121,7 @@ def _text(cell: Any, role: str) -> str:
         cell = None if cell != cell else int(cell) if cell.is_integer() else cell
     if cell is None or not str(cell).strip():
         raise _RowError(f"no {role}. Fill it in, or remove the row")
-    return unicodedata.normalize("NFC", str(cell).strip())
+    return " ".join(unicodedata.normalize("NFC", str(cell)).split())  # as tokenizers do
 
 
 def _listed(cell: Any, column: str) -> list[Any]:
