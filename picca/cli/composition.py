@@ -58,6 +58,10 @@ def refuse_null_groups(arguments: list[str]) -> None:
             raise PiccaError(f"There is no {group}=null. Leave it out, or choose from: {', '.join(options)}.")
 
 
+def has_option(group: str, option: str) -> bool:
+    return (CONFIG_DIR / group / f"{option}.yaml").is_file()
+
+
 def options_of(group: str) -> list[str]:
     return sorted(file.stem for file in (CONFIG_DIR / group).glob("*.yaml"))
 

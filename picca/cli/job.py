@@ -6,6 +6,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
+from picca.cli.composition import has_option
 from picca.cli.console import configure_logging
 from picca.cli.resuming import check_same_experiment, resumed_config
 from picca.cli.validation import build_experiment
@@ -32,6 +33,12 @@ def run_job(config: dict[str, Any], output_dir: Path, overrides: list[str]) -> f
         if config["resume"]:
             config = resumed_config(RunFolder(path), config, overrides)
         experiment = build_experiment(config)
+        if (tuned := config.get("choices", {}).get("tuned")) not in (None, "none") and has_option(
+            "tuned", tuned
+        ):
+            log.info(
+                "With the settings of configs/tuned/%s.yaml. tuned=none gives the published ones.", tuned
+            )
         trainer = experiment.settings.trainer
         world = join_assigned_group(seat, trainer.accelerator) if seat else None
         folder = RunFolder(world.from_main(path) if world else path)

@@ -1,0 +1,7 @@
+# @package _global_
+# Chosen on validation rows by `make study`.
+method:
+  lambda_spectral: 0.03
+  lambda_subspace: 0.03
+  lambda_invariance: 0.006
+  covariance: batch

@@ -1,0 +1,5 @@
+# @package _global_
+# Chosen on validation rows by `make study`.
+method:
+  lambda_embeddings: 1.5
+  lambda_layers: 500
