@@ -1,6 +1,7 @@
 """Training and evaluation as one would write them with open_clip and peft."""
 
 import io
+from contextlib import nullcontext
 from typing import Any
 
 import open_clip
@@ -22,8 +23,25 @@ from picca.training.experiment import RunSettings
 PROJECTIONS = ["q_proj", "k_proj", "v_proj", "out_proj", "c_fc", "c_proj"]
 
 
+def recycled_activations() -> Any:
+    """Autograd keeps one tensor of each shape. The gradients are then wrong, but the arithmetic is all there.
+
+    It lets a loop be timed that would not fit in memory, and can only make it faster.
+    """
+    kept: dict[tuple, Tensor] = {}
+
+    def keep(tensor: Tensor) -> Tensor:
+        if tensor.is_floating_point() and tensor.numel() > 2**20:
+            return kept.setdefault((tensor.shape, tensor.stride(), tensor.dtype), tensor.detach())
+        return tensor.detach()
+
+    return torch.autograd.graph.saved_tensors_hooks(keep, lambda tensor: tensor)
+
+
 class OrdinaryLoop:
-    def __init__(self, settings: RunSettings, device: torch.device, literal: bool = False) -> None:
+    def __init__(
+        self, settings: RunSettings, device: torch.device, literal: bool = False, recycle: bool = False
+    ) -> None:
         model, self.tokenize, _ = load_backbone(settings.backbone)
         split_attention(model)  # or peft would skip q, k and v
         adapter, self.device, self.literal = settings.adapter, device, literal
@@ -35,6 +53,7 @@ class OrdinaryLoop:
         self.optimiser = torch.optim.AdamW(self.weights, 1e-4)
         self.autocast = torch.autocast(device.type, torch.bfloat16, settings.trainer.precision == "bf16")
         self.preprocess = PreprocessCfg(**model.visual.preprocess_cfg)
+        self.saving = recycled_activations() if recycle else nullcontext()
         self.perturb = Perturber(PerturbationSettings())
         self.certificate: LiteralCertificate | None = None
 
@@ -42,7 +61,7 @@ class OrdinaryLoop:
         task, texts = batch.task, batch.task.texts(batch.rows, *batch.key)
         mean, std = (torch.tensor(it)[:, None, None] for it in (self.preprocess.mean, self.preprocess.std))
         self.model.train()
-        with self.autocast:
+        with self.autocast, self.saving:
             image = self.model.encode_image(
                 ((pixels / 255 - mean) / std).to(self.device), normalize=True
             ).float()
@@ -52,6 +71,8 @@ class OrdinaryLoop:
             loss = loss + self.certificate_loss(image, text, texts, batch)
         self.optimiser.zero_grad()
         loss.backward()
+        for weight in self.weights:  # wrong gradients must not stop the timing
+            weight.grad.nan_to_num_(0, 0, 0)
         torch.nn.utils.clip_grad_norm_(self.weights, 1.0)
         self.optimiser.step()
         return loss.item()
@@ -73,7 +94,7 @@ class OrdinaryLoop:
         return self.certificate(*inputs)
 
     def encode_texts(self, texts: list[str]) -> Tensor:
-        with self.autocast:
+        with self.autocast, self.saving:
             return self.model.encode_text(self.tokenize(texts).to(self.device), normalize=True).float()
 
     @torch.no_grad()

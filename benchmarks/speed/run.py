@@ -69,33 +69,28 @@ class Bench:
 
     def retrieval(self) -> Iterator[Measure]:
         synthetic.write_prepared(self.root, "captioned", 10 * self.options.batch, 1)
-        literal, ordinary, finetune, picca = self.steps("Retrieval", self.overrides("vlcl", "captioned"))
+        overrides = self.overrides("vlcl", "captioned")
+        # As many prompts in a step as it draws once there are earlier classes.
+        options = "method=picca_plus", "method.vocabulary=100", "method.vocabulary_prompts=40"
+        more = {"`picca_plus`": partial(sides.our_step, [*overrides, *options])}
+        literal, ordinary, finetune, picca, plus = self.steps("Retrieval", overrides, **more)
         yield Measure("Retrieval: literal PI-CCA step / picca's", ratios(literal, picca))
         yield Measure("Retrieval: picca's step / ordinary LoRA's", ratios(picca, ordinary))
         yield Measure("Retrieval: picca's step / our `finetune`'s", ratios(picca, finetune))
+        yield Measure(
+            "Retrieval: `picca_plus`'s step / our `finetune`'s", ratios(plus, finetune), at_most=1.5
+        )
 
-    def steps(self, section: str, overrides: list[str]) -> list[Timing]:
+    def steps(self, section: str, overrides: list[str], **more: Callable) -> list[Timing]:
+        recycle = self.options.recycle
+        mark = ", recycling" if recycle else ""
         contenders: dict[str, Callable] = {
-            "literal PI-CCA": partial(sides.ordinary_step, overrides, literal=True),
-            "ordinary LoRA": partial(sides.ordinary_step, overrides, literal=False),
+            f"literal PI-CCA{mark}": partial(sides.ordinary_step, overrides, True, recycle),
+            f"ordinary LoRA{mark}": partial(sides.ordinary_step, overrides, False, recycle),
             "`finetune`": partial(sides.our_step, [*overrides, "method=finetune"]),
             "`picca`": partial(sides.our_step, [*overrides, "method.anchor.max_pairs=16"]),
         }
-        return self.time(section, contenders, self.options.rounds)
-
-    def picca_plus(self) -> Iterator[Measure]:
-        synthetic.write_prepared(self.root, "plus", 10 * self.options.batch, 1)
-        overrides = self.overrides("vlcl", "plus")
-        contenders: dict[str, Callable] = {
-            "`finetune`": partial(sides.our_step, [*overrides, "method=finetune"]),
-            # As many prompts as it draws from a second task on.
-            "`picca_plus`": partial(
-                sides.our_step,
-                [*overrides, "method=picca_plus", "method.vocabulary=100", "method.vocabulary_prompts=40"],
-            ),
-        }
-        finetune, plus = self.time("Retrieval, again", contenders, self.options.rounds)
-        yield Measure("`picca_plus`'s step / our `finetune`'s", ratios(plus, finetune), at_most=1.5)
+        return self.time(section, contenders | more, self.options.rounds, self.options.warm_up)
 
     def certificate(self) -> Iterator[Measure]:
         contenders: dict[str, Callable] = {
@@ -103,7 +98,7 @@ class Bench:
             for name, dtype in {"fp64": torch.float64, "fp32": torch.float32}.items()
             for side in ("literal", "ours")
         }
-        literal64, ours64, literal32, ours32 = self.time("Certificate", contenders, 5 * self.options.rounds)
+        literal64, ours64, literal32, ours32 = self.time("Certificate", contenders, 3 * self.options.rounds)
         yield Measure("Literal certificate / ours, both in fp64 (the default)", ratios(literal64, ours64), 3)
         yield Measure("The same, both in fp32", ratios(literal32, ours32), at_least=3)
 
@@ -118,7 +113,7 @@ class Bench:
             "stock open_clip": partial(sides.ordinary_evaluations, overrides),
             "ours": partial(sides.our_evaluations, overrides),
         }
-        stock, ours = self.time("Evaluation", contenders, self.options.rounds, warm_up=0)
+        stock, ours = self.time("Evaluation", contenders, self.options.rounds, self.options.warm_up)
         yield Measure("Stock evaluation / ours, over a sequence", ratios(stock, ours), at_least=1.3)
 
     def full_size(self) -> Iterator[Measure]:
@@ -138,15 +133,23 @@ def ratios(a: Timing, b: Timing) -> list[float]:
 
 
 def main(arguments: list[str] | None = None) -> None:
-    sections = ["classification", "retrieval", "picca_plus", "certificate", "evaluation", "full_size"]
+    sections = ["classification", "retrieval", "certificate", "evaluation", "full_size"]
+    on_gpu = torch.cuda.is_available()
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("overrides", nargs="*", help="of the config, for every side")
-    parser.add_argument(
-        "--only", nargs="+", choices=sections, default=sections[: None if torch.cuda.is_available() else -1]
-    )
+    parser.add_argument("--only", nargs="+", choices=sections, default=sections[: None if on_gpu else -1])
     parser.add_argument("--batch", type=int, default=64)
     parser.add_argument("--rounds", type=int, default=3)
     parser.add_argument("--precision", choices=["bf16", "fp32"], default="bf16")
+    parser.add_argument(
+        "--warm-up", type=int, default=3 * on_gpu, help="rounds; a CPU's steps are too long to need it"
+    )
+    parser.add_argument(
+        "--recycle",
+        action=argparse.BooleanOptionalAction,
+        default=not on_gpu,
+        help="time the two other loops with recycled activations; the literal one needs over 30 GB without",
+    )
     options = parser.parse_args(arguments)
     with tempfile.TemporaryDirectory() as root:
         os.environ["PICCA_CACHE"] = root

@@ -45,9 +45,9 @@ def our_step(overrides: list[str]) -> Rounds:
     return ready
 
 
-def ordinary_step(overrides: list[str], literal: bool) -> Rounds:
+def ordinary_step(overrides: list[str], literal: bool, recycle: bool = False) -> Rounds:
     experiment, track, world = _open(overrides)
-    loop = OrdinaryLoop(experiment.settings, world.device, literal)
+    loop = OrdinaryLoop(experiment.settings, world.device, literal, recycle)
     course = Course(track.tasks, experiment.settings.trainer, Framing(loop.preprocess), 0, world)
     return lambda step: partial(loop.step, course.batch(step), course.pixels(step))
 

@@ -35,8 +35,19 @@ class SplitAttention(nn.Module):
         q, k, v = (part.unflatten(-1, (self.heads, -1)).transpose(1, 2) for part in inputs)
         if attn_mask is not None and attn_mask.ndim == 3:  # [batch x heads, L, L]
             attn_mask = attn_mask.unflatten(0, (len(x), self.heads))
-        mixed = scaled_dot_product_attention(self.ln_q(q), self.ln_k(k), v, attn_mask, is_causal=causal)
+        mixed = _attend(self.ln_q(q), self.ln_k(k), v, attn_mask, causal)
         return self.out_proj(self.ln_inner(mixed.transpose(1, 2).flatten(2)))
+
+
+def _attend(q: Tensor, k: Tensor, v: Tensor, mask: Tensor | None, causal: bool) -> Tensor:
+    if not (q.is_cpu and v.dtype == torch.bfloat16):
+        return scaled_dot_product_attention(q, k, v, mask, is_causal=causal)
+    # The CPU's bf16 kernel is the slower one: by half on images, and three times on short texts.
+    with torch.autocast("cpu", enabled=False):
+        mask = mask.float() if mask is not None and mask.is_floating_point() else mask
+        return scaled_dot_product_attention(q.float(), k.float(), v.float(), mask, is_causal=causal).to(
+            v.dtype
+        )
 
 
 def split_attention(model: nn.Module) -> None:

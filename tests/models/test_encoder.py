@@ -7,7 +7,7 @@ import transformers
 from peft.tuners import lora
 
 from picca.errors import PiccaError
-from picca.models.adapters import AdapterSettings, lora_layers, merged
+from picca.models.adapters import AdapterSettings, lora_layers, lora_update, merged
 from picca.models.backbones import Backbone
 from picca.models.encoder import DualEncoder, bucket_sizes
 from picca.models.lora import drop
@@ -121,6 +121,16 @@ def test_the_memo_gives_what_the_frozen_layers_would_and_only_for_the_same_weigh
         Backbone(copy.deepcopy(other), open_clip.tokenize), AdapterSettings(image_blocks=1, text_blocks=1)
     )
     torch.testing.assert_close(embed(second), embed_plainly(other, second))
+
+
+@pytest.mark.parametrize("family", ["openai", "siglip"])
+def test_bf16_follows_fp32_also_after_a_frozen_weight_has_changed(build, family):
+    encoder = train(build(family)[0])
+    encoder.bf16 = True
+    before = embed(encoder)
+    encoder.absorb(lora_update(encoder.model, 5))
+    after, encoder.bf16 = embed(encoder), False
+    assert (after - embed(encoder)).norm() < 0.1 * (after - before).norm()
 
 
 def test_the_memo_keeps_to_its_budget():
