@@ -141,9 +141,7 @@ def main(arguments: list[str] | None = None) -> None:
     parser.add_argument("--batch", type=int, default=64)
     parser.add_argument("--rounds", type=int, default=3)
     parser.add_argument("--precision", choices=["bf16", "fp32"], default="bf16")
-    parser.add_argument(
-        "--warm-up", type=int, default=3 * on_gpu, help="rounds; a CPU's steps are too long to need it"
-    )
+    parser.add_argument("--warm-up", type=int, default=3 if on_gpu else 1, help="rounds that are not timed")
     parser.add_argument(
         "--recycle",
         action=argparse.BooleanOptionalAction,
