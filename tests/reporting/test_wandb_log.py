@@ -11,7 +11,7 @@ def test_it_is_offline_unless_the_user_is_logged_in(logged_in, mode, tmp_path, m
     monkeypatch.delenv("WANDB_MODE")
     monkeypatch.setattr(wandb, "login", lambda prompt, verify: logged_in)
     monkeypatch.setattr(wandb, "init", lambda **options: asked.update(options))
-    WandbLog(LoggerSettings(), tmp_path, runs.experiment([]).config())
+    WandbLog(LoggerSettings(), tmp_path, {}, "name")
     assert asked["mode"] == mode
 
 
