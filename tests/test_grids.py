@@ -65,7 +65,7 @@ def test_a_jobs_folder_does_not_depend_on_where_it_runs():
 
 
 def test_a_repeated_target_skips_finished_runs_and_resumes_the_others(data_root, tmp_path):
-    small = "backbone=debug experiment=mini_mtil track.tasks=[warm,cool] track.held_out=[] trainer.steps_per_task=2"
+    small = "backbone=debug experiment=mini_mtil track.tasks=[warm,cool] track.held_out=[]"
     command = [
         "make",
         "-o",
@@ -75,7 +75,7 @@ def test_a_repeated_target_skips_finished_runs_and_resumes_the_others(data_root,
         f"OUT={tmp_path}",
         f"DATA={data_root}",
     ]
-    command += [f"BIN={Path(runs.TRAIN[0]).parent}", f"ARGS={small} logger=none"]
+    command += [f"BIN={Path(runs.TRAIN[0]).parent}", f"ARGS={small} trainer.steps_per_task=2 logger=none"]
     subprocess.run(command, cwd=ROOT, check=True)
     finished, stopped = sorted(tmp_path.glob("mini/overhead/*/results.json"))
     written, scores = finished.stat().st_mtime_ns, runs.results(stopped.parent)["matrix"]

@@ -1,10 +1,13 @@
 """Sorting runs into those that can share a table, and those that can be averaged."""
 
 import json
+import pkgutil
 import re
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
+from functools import cache
 from pathlib import Path
 from typing import Any, NamedTuple, TypeVar
 
@@ -13,6 +16,8 @@ import numpy as np
 from picca.config_keys import defining
 from picca.errors import PiccaError
 from picca.reporting.run_folder import RunFolder, find_runs
+from picca.tracks.settings import TrackSettings
+from picca.training.experiment import RunSettings
 
 Item = TypeVar("Item")
 
@@ -98,7 +103,7 @@ def collect(folders: Sequence[Path]) -> Collection:
             notes += [f"Counted once: {run.folder.path} repeats {first.folder.path}" for run in repeats]
         rows = _named(grouped(distinct, _identity))
         notes += [
-            f"Not averaged, as their settings or data differ: {'; '.join(row.name for row in namesakes)}"
+            f"Not averaged: {namesakes[0].runs[0].label} ran with {len(namesakes)} different settings or data"
             for namesakes in grouped(rows, lambda row: row.runs[0].label)
             if len(namesakes) > 1
         ]
@@ -122,31 +127,41 @@ def _identity(run: Run, ignored: str = " ") -> Hashable:
 
 def _named(groups: list[list[Run]], ignored: str = " ") -> list[Row]:
     """Each by its label, and by whatever sets it apart from the others of that label."""
-    rows = []
+    rows, several_backbones = [], len({runs[0].results["backbone"] for runs in groups}) > 1
     for namesakes in grouped(groups, lambda runs: runs[0].label):
         settings = [runs[0].settings for runs in namesakes]
-        keys = [key for key in {key: 0 for each in settings for key in each} if not key.startswith(ignored)]
-        counts = {key: Counter(each.get(key) for each in settings).most_common() for key in keys}
-        # A value that most of them have goes without saying.
-        usual = {key: count[0][0] for key, count in counts.items() if 2 * count[0][1] > len(settings)}
-        named = []
         for runs, own in zip(namesakes, settings, strict=True):
-            differing = [key for key in keys if key in own and own[key] != usual.get(key)]
-            chosen = tuple(f"{group}." for group in CHOICES if f"{group}.name" in differing)
-            shown = [f"{group[:-1]}={own[f'{group}name']}" for group in chosen]
-            shown += [
-                f"{key.removeprefix('method.')}={own[key]}" for key in differing if not key.startswith(chosen)
-            ]
-            named.append(Row(runs[0].label + (f" ({', '.join(shown)})" if shown else ""), runs))
-        for same in grouped(named, lambda row: row.name):
-            rows += [Row(f"{row.name} #{n}", row.runs) for n, row in enumerate(same, 1)] if same[1:] else same
-    several = len({runs[0].results["backbone"] for runs in groups}) > 1
-    for position, (name, runs) in enumerate(rows):
-        if several and "backbone=" not in name:
-            rows[position] = Row(f"{name} on {runs[0].results['backbone']}", runs)
-    return sorted(
-        rows,
-        key=lambda row: [
-            part.zfill(20) if part.isdecimal() else part for part in re.split(r"(?<![.\d])(\d+)", row.name)
-        ],
-    )
+            varying = [key for key in own if any(other.get(key) != own[key] for other in settings)]
+            defaults = _defaults(own["method._target_"])
+            keys = [key for key in varying if own[key] != defaults.get(key) and not key.startswith(ignored)]
+            shown = _phrases(own, keys + ["backbone.name"] * several_backbones)
+            rows.append(Row(runs[0].label + (f" ({', '.join(shown)})" if shown else ""), runs))
+    numbered = [
+        Row(f"{row.name} #{number}", row.runs) if len(same) > 1 else row
+        for same in grouped(rows, lambda row: row.name)
+        for number, row in enumerate(same, 1)
+    ]
+    return sorted(numbered, key=_natural_order)
+
+
+def _phrases(settings: dict[str, str], keys: list[str]) -> list[str]:
+    chosen = tuple(f"{group}." for group in CHOICES if f"{group}.name" in keys)
+    phrases = [f"{group[:-1]}={settings[f'{group}name']}" for group in chosen]
+    return phrases + [
+        f"{key.removeprefix('method.')}={settings[key]}" for key in keys if not key.startswith(chosen)
+    ]
+
+
+@cache
+def _defaults(target: str) -> dict[str, str]:
+    """They go without saying. A results file gets no module imported but picca's own."""
+    config = RunSettings(track=TrackSettings(name="mtil", tasks=("any",))).model_dump(mode="json")
+    if target.startswith("picca.methods."):
+        with suppress(ImportError, AttributeError):  # a method of someone else's checkout
+            config["method"] = pkgutil.resolve_name(target).Settings(name="").model_dump(mode="json")
+    return {key: str(value) for key, value in defining(config).items()}
+
+
+def _natural_order(row: Row) -> list[str]:
+    """k=8 before k=64."""
+    return [part.zfill(20) if part.isdecimal() else part for part in re.split(r"(?<![.\d])(\d+)", row.name)]

@@ -2,6 +2,7 @@
 
 import io
 import math
+import textwrap
 from collections.abc import Sequence
 from typing import Any
 
@@ -64,7 +65,7 @@ def matrices(rows: Sequence[Row]) -> Figure:
             axis.text(task, after, label, ha="center", va="center", color=colour, weight=weight, size=8)
         axis.set_xticks(range(size), tasks, rotation=40, ha="right", size=8)
         axis.set_yticks(range(size + 1), ["zero-shot", *(f"after {task}" for task in tasks)], size=8)
-        axis.set_title(row.name, size=10, wrap=True)
+        axis.set_title(textwrap.fill(row.name, 34), size=9)
     return figure
 
 

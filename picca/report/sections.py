@@ -71,7 +71,7 @@ def _results(comparison: Comparison, reference: Row, published: bool) -> Iterato
     if reordered and (shown := [it for it in headlines[:3] if all(row.values(it) for row in reordered)]):
         yield Part("orders", "Task orders", "A point for each order.", plots.order_boxes(reordered, shown))
 
-    note = "On a CPU, memory is the peak of the whole process, and so of any earlier job of its sweep."
+    note = "On a CPU, a sweep's jobs share one process: its peak memory, and what trainer.memo_gb holds."
     yield Part("costs", "Time and memory", note, tables.costs(rows))
     machine = tables.hardware(reference)
     timed = [row for row in rows if row.values(headlines[0]) and row.first["timing"]["seconds_per_step"]]

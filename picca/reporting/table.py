@@ -54,6 +54,8 @@ def caveats(results: dict[str, Any]) -> list[str]:
         found.append("The lite backbone is not CLIP.")
     if not results["continual"]:
         found.append("Not continual: all tasks were trained at once.")
+    if results["config"]["track"]["score_on"] != "test":
+        found.append("The scores are on validation rows.")
     if not results["comparable"]:
         found.append("Not comparable with published results: see `departures` in results.json.")
     return found

@@ -83,7 +83,7 @@ def test_drift_is_correlated_with_the_drop(write, tmp_path):
 @pytest.mark.parametrize(
     ("change", "names"),
     [
-        ({"config.method.k": 8}, [["picca (k=8)", "picca (k=64)"]]),
+        ({"config.method.k": 8}, [["picca", "picca (k=8)"]]),
         (
             {"hardware.precision": "bf16"},
             [["picca (trainer.precision=bf16)", "picca (trainer.precision=fp32)"]],
@@ -156,7 +156,8 @@ def test_names_stay_text_in_every_format():
     ]
     assert formats.latex(table).splitlines()[4:7] == [
         r"=1+1 & 0.33 $\pm$ 0.50 \\",
-        r"\_=a\textbar{}b \& \textless{}script\textgreater{}\$x\$ 100\% \textbackslash{}input\{c\} & -2.00 \\",
+        r"\_=a\textbar{}b \& \textless{}script\textgreater{}\$x\$ 100\% "
+        r"\textbackslash{}input\{c\} & -2.00 \\",
         r"{[}two lines{]} &  \\",
     ]
 
