@@ -20,7 +20,7 @@ install: $(INSTALLED) ## Set up .venv with the tested versions
 
 $(INSTALLED): pyproject.toml constraints.txt
 	$(PYTHON) -m venv $(VENV)
-	$(BIN)/pip install --constraint constraints.txt --editable '.[dev]'
+	$(BIN)/pip install --no-compile --constraint constraints.txt --editable '.[dev]'
 	@touch $@
 
 demo: $(INSTALLED) ## Learn three small tasks on a CPU; ARGS='method=finetune' changes the run

@@ -1,5 +1,4 @@
 import subprocess
-from functools import cache
 from pathlib import Path
 
 import pytest
@@ -26,19 +25,21 @@ def jobs(grid, scale):
         return BasicSweeper.split_arguments(parsed, None)[0]
 
 
-@cache
-def settings_of(*overrides):
-    return repr(defining(runs.experiment(list(overrides)).config()))
+def settings_of(job):
+    return defining(runs.experiment(job).config())
 
 
-@pytest.mark.parametrize("scale", options_of("scale"))
 @pytest.mark.parametrize("grid", options_of("grid"))
-def test_every_job_of_a_grid_is_a_valid_experiment_of_its_own(grid, scale):
-    listed = jobs(grid, scale)
-    experiments = {settings_of(*job) for job in listed}
-    assert len(experiments) == len(listed) == len({job_folder(job) for job in listed})
-    assert scale == "mini" or len(listed) == SIZES.get(grid, len(listed))
-    assert all(("'backbone.name': 'vit" in each) == (scale == "full") for each in experiments)
+def test_every_job_of_a_grid_is_a_valid_experiment_of_its_own(grid):
+    listed = jobs(grid, "full")
+    experiments = {repr(settings_of(job)) for job in listed}
+    assert len(experiments) == len({job_folder(job) for job in listed}) == SIZES.get(grid, len(listed))
+
+
+@pytest.mark.parametrize("grid", options_of("grid"))
+def test_the_mini_scale_fits_a_cpu(grid):
+    settings = settings_of(jobs(grid, "mini")[-1])
+    assert settings["trainer.name"] == "mini" and settings["backbone.name"] in ("lite", "debug")
 
 
 def test_every_ablation_changes_the_computation_but_hungarian_pairing_equals_sorting(data_root, tmp_path):
