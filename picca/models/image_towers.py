@@ -8,6 +8,7 @@ from timm.models.resnet import ResNet
 from torch import Tensor, nn
 
 from picca.models import transformer
+from picca.models.convolution import speed_up_convolutions
 from picca.models.memo import MEMO, digest
 
 
@@ -50,6 +51,7 @@ class ResNetTower(ImageTower):
         self._trunk = trunk = model.visual.trunk
         stem = (trunk.conv1, trunk.bn1, trunk.act1, trunk.maxpool)
         self._lower = nn.Sequential(*stem, trunk.layer1, trunk.layer2, trunk.layer3)
+        speed_up_convolutions(trunk.layer4)
         self._identity = digest(self._lower.state_dict().values()), str(model.visual.preprocess_cfg)
 
     def applies(self) -> bool:
