@@ -17,7 +17,6 @@ TUNING = {
     "tuned": "none",
     "track.score_on": "val",
     "track.tasks": "[caltech101,eurosat,mnist]",
-    "trainer.steps_per_task": 30,
 }
 
 Setting = dict[str, Any]

@@ -12,6 +12,7 @@ track:
   tasks: [flickr8k_swaps]
   concepts: null
   held_out: [cifar10]
+  max_test: 500
 
 data:
   reference_images: flickr8k

@@ -11,6 +11,7 @@ adapter:
 track:
   tasks: [caltech101, cifar100, dtd, eurosat, mnist, oxford_pets]
   held_out: [cifar10]
+  max_test: 500
 
 data:
   reference_images: flickr8k

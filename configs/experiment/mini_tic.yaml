@@ -12,6 +12,7 @@ track:
   tasks: [fashion_dated]
   buckets: [2011, 2012-13, 2015, 2016-17]
   held_out: [cifar10]
+  max_test: 500
 
 data:
   reference_images: flickr8k

@@ -11,6 +11,7 @@ adapter:
 track:
   tasks: [flickr8k, coco, fashion_products, openmoji]
   held_out: [cifar10]
+  max_test: 500
 
 data:
   reference_images: flickr8k_swaps
