@@ -85,7 +85,7 @@ class WandbLog:
             id=id_file.read_text(),
             resume="allow" if mode == "online" else None,
             mode=mode,
-            dir=folder,
+            dir=folder.resolve(),  # W&B's service keeps the working directory that it started in
             config=config,
             reinit="create_new",
             settings=wandb.Settings(console="off", quiet=True, init_timeout=30, finish_timeout=120),

@@ -1,3 +1,5 @@
+from pathlib import Path
+
 import pytest
 import wandb
 
@@ -23,3 +25,11 @@ def test_a_wandb_failure_does_not_cost_the_run(broken, data_root, tmp_path, monk
     monkeypatch.setattr(broken, fail)
     assert "avg" in runs.run(tmp_path, runs.toy(data_root, "logger=wandb", "method=finetune"))["metrics"]
     assert capsys.readouterr().err.count("W&B failed (it is down)") == 1
+
+
+def test_a_relative_folder_follows_the_working_directory(tmp_path, monkeypatch):
+    for name in ("first", "second"):
+        (tmp_path / name / "run").mkdir(parents=True)
+        monkeypatch.chdir(tmp_path / name)
+        WandbLog(LoggerSettings(), Path("run"), {}, name).finish(failed=False)
+        assert len(runs.wandb_runs(tmp_path / name)) == 1
