@@ -1,0 +1,4 @@
+# @package _global_
+# Chosen on validation rows by `make study`.
+method:
+  dual_ridge: 0.01
