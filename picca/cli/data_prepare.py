@@ -11,6 +11,7 @@ from picca.data.catalog import RECORDS, Record
 from picca.data.datasets import BUNDLED
 from picca.data.preparation import Recipe, is_prepared, prepare, read_card
 from picca.data.prompts import check_templates
+from picca.data.schema import read_schema, split_files
 from picca.data.sources.base import Place, Source
 from picca.data.sources.class_folders import ClassFolders
 from picca.data.sources.listing import DEFAULT_TEST_SHARE
@@ -58,6 +59,8 @@ def _prepare(key: str, options: Namespace, alone: bool) -> None:
         card = read_card(folder)
         rows = ", ".join(f"{count:,} {split}" for split, count in card["rows"].items())
         print(f"{key}: {rows} rows in {folder}. Split: {card['split']}")
+        if classes := read_schema(split_files(folder, "test")[0]).classes:
+            print(f"{key}: {len(classes):,} classes: {', '.join(classes[:5])}{', ...' * (len(classes) > 5)}")
         for what, count in card["dropped"].items():
             log.warning("%s: %s %s left out", key, f"{count:,}", what)
 

@@ -23,10 +23,17 @@ log = logging.getLogger(__name__)
 
 
 def run(options: Namespace) -> None:
+    if options.json and options.json.name == "results.json":
+        raise PiccaError("The name results.json marks a finished run. Give --json another.")
     settings = build_experiment(_config(options.model, options.overrides)).settings
     track = build_track(settings.track, settings.order, settings.data, train=False)
     if departures := track.departures():
         log.warning("Scores will not be comparable with published ones:\n  %s", "\n  ".join(departures))
+    if is_run(options.model) and (folder := RunFolder(Path(options.model).expanduser())).finished:
+        for name in track.tested_otherwise(folder.read_results()["data"]):
+            log.warning(
+                "%s has changed since the run. A new split may test on rows that it trained on.", name
+            )
     embedder = embedder_for(open_model(options.model), settings.trainer)
     scores = {
         task.name: embedder.score(task)

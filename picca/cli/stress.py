@@ -22,9 +22,8 @@ def run(options: Namespace) -> None:
             finished = FinishedRun(folder.path)
             settings = finished.settings
             track = build_track(settings.track, settings.order, settings.data, train=False)
-            for name, splits in track.fingerprints().items():
-                if splits.get("test") != finished.results["data"][name]["fingerprints"].get("test"):
-                    raise PiccaError(f"{name} has changed since {folder.path} ran. Put it back.")
+            if changed := track.tested_otherwise(finished.results["data"]):
+                raise PiccaError(f"{changed[0]} has changed since {folder.path} ran. Put it back.")
             conditions = stress(
                 track, embedder_for(finished.model.encoder, settings.trainer), finished.advance
             )

@@ -29,7 +29,7 @@ def decode_image(content: bytes, name: str) -> Image.Image:
         cause = "not an image file" if isinstance(error, Image.UnidentifiedImageError) else first_line(error)
         raise BadImageError(
             f"Cannot decode the image {name}: {cause}. "
-            "Replace it, or leave such images out with data.skip_bad_images=true."
+            "Replace it, or leave such images out with data.skip_bad_images=true. Either needs a new run."
         ) from error
     if image.mode.startswith(("I", "F")):  # convert() would clip these at 255, not rescale them
         white = 1.0 if image.mode == "F" else 65535

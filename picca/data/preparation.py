@@ -7,6 +7,7 @@ import shutil
 import sqlite3
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -17,7 +18,7 @@ from tqdm import tqdm
 from picca.data import protocol, sampling
 from picca.data.catalog import Record
 from picca.data.class_names import protocol_names
-from picca.data.schema import SPLITS
+from picca.data.schema import SPLITS, read_schema
 from picca.data.shards import move_shards, write_shards
 from picca.data.sources.base import Item, Place, Source
 from picca.errors import PiccaError, first_line
@@ -93,11 +94,22 @@ def read_card(folder: Path) -> dict[str, Any]:
 
 def obstacle(folder: Path) -> str | None:
     """Why picca may not write this folder. Raw downloads often have the name that the prepared set would."""
-    ours = re.compile(rf"({'|'.join(SPLITS)})[-\w]*\.parquet|{re.escape(CARD)}|\.DS_Store")
-    others = [folder] if folder.is_file() else [it for it in folder.glob("*") if not ours.fullmatch(it.name)]
+    others = [folder] if folder.is_file() else [it for it in sorted(folder.glob("*")) if not _is_ours(it)]
     if not others:
         return None
     return f"{others[0]} is in the way, and is not picca's. Keep prepared data under a root of its own."
+
+
+def _is_ours(file: Path) -> bool:
+    """A name is not enough: `train.parquet` and `dataset.json` are common names for raw annotations."""
+    if not re.fullmatch(rf"({'|'.join(SPLITS)})([-_]\d[-\w]*)?\.parquet|{re.escape(CARD)}", file.name):
+        return file.name == ".DS_Store"
+    with suppress(PiccaError):
+        if "format_version" in read_card(file.parent):
+            return True
+    with suppress(PiccaError):  # with no card, or with one of the user's making
+        return any(map(read_schema, file.parent.glob("*.parquet") if file.name == CARD else [file]))
+    return False
 
 
 def _build(work: Path, recipe: Recipe) -> Path:

@@ -72,6 +72,8 @@ def _delimited(path: Path, required: Required) -> Rows:
     line = header_line + 1  # where the next row starts: a quoted cell may span lines
     try:
         for cells in ([cell.strip() for cell in cells] for cells in reader):
+            if delimiter == "\t" and any("\n" in cell and "\t" in cell for cell in cells):
+                raise csv.Error("it swallows the next row")  # many TSV files are written with no quoting
             named = list(itertools.zip_longest(header, cells, fillvalue=""))
             if stray := next(
                 (cell for column, cell in named[_first_named(header) :] if cell and not column), None

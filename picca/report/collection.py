@@ -49,7 +49,10 @@ class Run:
     def test(self) -> str:
         """Equal for runs that were scored on the same things."""
         track = {**self.results["config"]["track"], "tasks": sorted(self.results["tasks"])}
-        data = {name: each["fingerprints"].get("test") for name, each in self.results["data"].items()}
+        data = {
+            name: (each["fingerprints"].get("test"), each["card"].get("templates"))
+            for name, each in self.results["data"].items()
+        }
         return json.dumps([track, data], sort_keys=True)
 
     @property

@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
@@ -36,6 +36,10 @@ class RunFolder:
     @contextmanager
     def claimed(self) -> Iterator[None]:
         """One job at a time. The lock goes with its process, however that ends."""
+        if self.config.exists() and not self._config_is_ours():
+            raise PiccaError(
+                f"{self.config} is in the way, and is not a run's. Choose another hydra.run.dir."
+            )
         lock = FileLock(self.path / ".lock")
         try:
             self.checkpoints.mkdir(parents=True, exist_ok=True)
@@ -62,6 +66,11 @@ class RunFolder:
         except (yaml.YAMLError, TypeError, ValueError) as error:
             raise PiccaError(f"{self.config} is damaged ({first_line(error)}).") from error
 
+    def _config_is_ours(self) -> bool:
+        with suppress(PiccaError):
+            return self.has_progress or {"choices", "track", "method"} <= self.read_config().keys()
+        return False
+
     def write_results(self, results: dict[str, Any]) -> None:
         write_json(self.results, results)
 
@@ -77,6 +86,8 @@ class RunFolder:
             raise PiccaError(
                 f"{self.results} has format version {version}, from a newer picca. Upgrade picca."
             )
+        if "matrix" not in results:
+            raise PiccaError(f"{self.results} does not hold a run's results.")
         return results
 
 

@@ -61,6 +61,21 @@ class Track:
             for name, dataset in self.datasets.items()
         }
 
+    def own_templates(self) -> dict[str, list[str] | None]:
+        """They lie in each data set's card, which no fingerprint covers."""
+        return {name: dataset.card.get("templates") for name, dataset in self.datasets.items()}
+
+    def tested_otherwise(self, data: dict[str, Any]) -> list[str]:
+        """The data sets with other test rows or templates than this `data` of a results.json."""
+        fingerprints, templates = self.fingerprints(), self.own_templates()
+        return [
+            name
+            for name, then in data.items()
+            if name in self.datasets
+            and (then["fingerprints"].get("test"), then["card"].get("templates"))
+            != (fingerprints[name].get("test"), templates[name])
+        ]
+
     def describe(self) -> dict[str, dict[str, Any]]:
         """The rows that each task uses, and what its test images are ranked against."""
         described = {}

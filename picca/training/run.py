@@ -6,7 +6,8 @@ import time
 from contextlib import ExitStack
 from typing import Any
 
-from picca.errors import PiccaError
+from picca.data.catalog import RECORDS
+from picca.errors import PiccaError, did_you_mean
 from picca.methods.base import Run
 from picca.models.backbones import load_backbone
 from picca.models.encoder import DualEncoder, same_backbone
@@ -50,7 +51,11 @@ def run_experiment(experiment: Experiment, folder: RunFolder, world: World) -> d
         trainer.eval_cache_gb,
         stop,
     )
-    inputs = {"data": track.fingerprints(), "backbone": learner.encoder.signature}
+    inputs = {
+        "data": track.fingerprints(),
+        "templates": track.own_templates(),
+        "backbone": learner.encoder.signature,
+    }
     checkpoints = Checkpoints(folder.checkpoints)
     saved = checkpoints.load_latest()
     earlier_seconds = saved["seconds"] if saved else 0.0
@@ -98,6 +103,10 @@ def open_track(experiment: Experiment) -> Track:
         learns,
         trains and trainer.early_stopping,
     )
+    names = [task.name for task in track.tasks]
+    for name in trainer.task_lr_scale:  # a schedule may name data sets that this run leaves out
+        if name not in names and name not in RECORDS:
+            raise PiccaError(f"trainer.task_lr_scale names no task `{name}`.{did_you_mean(name, names)}")
     if departures := track.departures():
         log.warning("Scores will not be comparable with published ones:\n  %s", "\n  ".join(departures))
     steps = {task.name: trainer.steps_for(len(task.splits.train)) for task in track.tasks if trains}
@@ -133,6 +142,11 @@ def data_workers(trainer: TrainerSettings, world: World) -> int:
 
 def _check_same_inputs(saved: dict[str, Any], now: dict[str, Any]) -> None:
     changed = [name for name, fingerprints in now["data"].items() if saved["data"].get(name) != fingerprints]
+    changed += [
+        f"the templates of {name}"
+        for name, templates in saved.get("templates", {}).items()
+        if now["templates"][name] != templates
+    ]
     if not same_backbone(saved["backbone"], now["backbone"]):
         changed.append("the backbone's weights")
     if changed:

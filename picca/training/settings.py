@@ -3,7 +3,7 @@
 import math
 from typing import Annotated, Literal
 
-from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt
+from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt, field_validator
 
 from picca.settings import PositiveShare, Settings
 
@@ -37,6 +37,13 @@ class TrainerSettings(Settings):
     memo_gb: NonNegativeFloat = 0.125
     workers: NonNegativeInt | Literal["auto"] = "auto"
     checkpoint_every: PositiveInt | None = 200
+
+    @field_validator("crop_scale")
+    @classmethod
+    def _ascends(cls, scale: tuple[float, float]) -> tuple[float, float]:
+        if scale[0] > scale[1]:
+            raise ValueError("the smaller share goes first")
+        return scale
 
     def steps_for(self, rows: int) -> int:
         """The paper gives small data sets up to three epochs, and large ones one."""

@@ -4,6 +4,7 @@ import sys
 from collections import Counter
 
 import datasets
+import pandas as pd
 import pytest
 from PIL import Image
 
@@ -84,6 +85,22 @@ def test_prepared_data_is_replaced_only_on_request_and_other_files_never(folders
     write_tree(tmp_path / "prepared/mine", {"thesis.tex": "precious"})
     with pytest.raises(SystemExit, match=r"thesis\.tex is in the way"):
         prepare("mine", folders, "--overwrite")
+
+
+@pytest.mark.parametrize("name", ["train_annotations.parquet", "train.parquet", "dataset.json"])
+def test_raw_files_with_names_like_ours_are_never_replaced(name, folders, tmp_path):
+    content = b'{"images": []}' if name.endswith("json") else pd.DataFrame({"id": [1]}).to_parquet()
+    theirs = write_tree(tmp_path / "prepared/mine", {name: content})
+    with pytest.raises(SystemExit, match=f"{name} is in the way"):
+        prepare("mine", folders, "--overwrite")
+    assert (theirs / name).read_bytes() == content
+
+
+@pytest.mark.parametrize("name", ["test*.parquet", "dataset.json"])
+def test_damaged_prepared_data_can_be_prepared_again(name, folders, tmp_path):
+    whole = prepare("mine", folders)
+    next((tmp_path / "prepared/mine").glob(name)).write_text("cut off")
+    assert prepare("mine", folders, "--overwrite") == whole
 
 
 def test_a_sample_is_even_small_and_marked(folders, tmp_path):

@@ -100,6 +100,20 @@ def test_eval_refuses_what_it_would_ignore(trained, override, message):
         runs.picca("eval", trained, override)
 
 
+def test_eval_cannot_replace_a_runs_results(trained):
+    with pytest.raises(SystemExit, match="marks a finished run"):
+        runs.picca("eval", trained, "--json", trained / "results.json")
+    assert "matrix" in runs.results(trained)
+
+
+def test_eval_warns_if_a_runs_data_has_changed(trained, data_root, tmp_path, capsys):
+    changed = shutil.copytree(data_root, tmp_path / "changed")
+    toy_data.write_classification(changed / "cool", ["blue", "green", "black", "white"])
+    runs.picca("eval", trained, f"data.root={changed}")
+    printed = "".join(capsys.readouterr())
+    assert "cool has changed since the run" in printed and "warm has changed" not in printed
+
+
 def test_audit(trained, data_root, tmp_path):
     def audited(tuned):
         runs.picca("audit", "debug", tuned, "--data", "photos", "--root", data_root, "--out", tmp_path)

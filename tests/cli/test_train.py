@@ -42,6 +42,8 @@ def train(monkeypatch, tmp_path):
         ),
         (["trainer.batch_size=0"], "trainer.batch_size=0: should be greater than 0"),
         (["trainer.precision=fp16"], "'auto', 'fp32' or 'bf16'"),
+        (["trainer.crop_scale=[1,0.5]"], "crop_scale.*the smaller share goes first"),
+        (["+trainer.task_lr_scale.wram=9"], "no task `wram`. Did you mean warm"),
         (["track.tasks=warm"], r"track.tasks=warm: should be a list"),
         (["objective=fa"], "not a metric of mtil"),
         (["track.tasks=[warm,absent]"], "absent: missing from"),
@@ -62,6 +64,14 @@ def test_mistakes_stop_the_run_with_their_cause_and_fix(
     with pytest.raises(SystemExit, match=message):
         train(*runs.toy(data_root, *overrides))
     assert not list(tmp_path.rglob("steps.jsonl"))
+
+
+@pytest.mark.parametrize("content", ["my: notes", "{not yaml"])
+def test_a_config_file_of_the_users_is_never_replaced(train, content, data_root, tmp_path):
+    (tmp_path / "config.yaml").write_text(content)
+    with pytest.raises(SystemExit, match=r"config\.yaml is in the way"):
+        train(*runs.toy(data_root, "hydra.run.dir=."))
+    assert (tmp_path / "config.yaml").read_text() == content
 
 
 def test_the_real_command_fails_without_a_traceback(tmp_path):

@@ -72,6 +72,8 @@ def test_json_lines_and_parquet_equal_csv(raw):
         (CLEAN.replace("café", "NA"), "has one class"),
         ("image,caption\nimg/b.jpg,a sky, blue\n", "'blue' under no heading"),
         ('image,caption\nimg/b.jpg,"a sky\nimg/c.jpg,grass\n', "Line 2 .* quote that does not close"),
+        ('image\tcaption\nimg/b.jpg\t"a sky\nimg/c.jpg\tgrass, 12"\n', "Line 2 .* swallows the next row"),
+        ("image,caption\nimg/b.jpg,[]\n", "Line 2 .* no caption"),
         ("image,caption,year\nimg/b.jpg,sky,03/04/11\n", "the year '03/04/11'"),
         ("image,positive,negative\nimg/b.jpg,Sky,sky\n", "both positive and negative"),
         ("image,caption\nimg/b.jpg," + "x" * 1_000_001, "longer than 1,000,000"),
@@ -102,6 +104,8 @@ def test_a_column_can_be_chosen(raw):
             'image,caption_1,caption_2,caption_3,year\nimg/b.jpg,"a sky, blue",null,,2011-05-31\n',
         ),
         ("pandas.csv", """image,captions,year\nimg/b.jpg,"['a sky, blue', 'null']",2011\n"""),
+        ("numpy.csv", """image,captions,year\nimg/b.jpg,"['a sky, blue'\n 'null']",2011\n"""),
+        ("json.csv", """image;text;year\nimg/b.jpg;["a sky, blue", "null"];2011\n"""),
         ("list.jsonl", json.dumps({"image": "img/b.jpg", "captions": ["a sky, blue", "null"], "year": 2011})),
     ],
     ids=lambda value: value[:8],
@@ -150,3 +154,14 @@ def test_folders_keep_a_split_of_their_own(tmp_path):
         "Test/café/1.jpg": "white",
     }
     assert prepare("mine", write_tree(tmp_path / "raw", files)) == EXPECTED
+
+
+def test_splits_under_other_names_are_not_taken_for_classes(tmp_path):
+    files = {f"seg_{split}/{name}/1.jpg": "red" for split in ("train", "test") for name in ("sea", "street")}
+    with pytest.raises(SystemExit, match=r"seg_test and seg_train.*Rename them train, val and test"):
+        prepare("mine", write_tree(tmp_path / "raw", files))
+
+
+def test_prepare_names_the_classes_that_it_found(raw, capsys):
+    table(raw, CLEAN)
+    assert "2 classes: NA, café" in capsys.readouterr().out

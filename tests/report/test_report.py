@@ -90,6 +90,7 @@ def test_drift_is_correlated_with_the_drop(write, tmp_path):
         ),
         ({"data.warm.fingerprints.train": "other"}, [["picca #1", "picca #2"]]),
         ({"data.warm.fingerprints.test": "other"}, [["picca"], ["picca"]]),
+        ({"data.warm.card.templates": ["a {} thing."]}, [["picca"], ["picca"]]),
         ({"config.track.shots": 5}, [["picca"], ["picca"]]),
     ],
 )

@@ -109,6 +109,9 @@ def test_data_may_move_but_not_change(halfway, reference, data_root, tmp_path):
     toy_data.write_classification(changed / "cool", ["blue", "green", "black", "white"])
     with pytest.raises(PiccaError, match="Changed since this run began: cool"):
         runs.resume(halfway, f"data.root={changed}")
+    (changed / "warm/dataset.json").write_text('{"templates": ["a {} thing."]}')
+    with pytest.raises(PiccaError, match="the templates of warm"):
+        runs.resume(halfway, f"data.root={changed}")
     runs.resume(halfway, f"data.root={moved}")
     runs.assert_identical(halfway, reference)
 

@@ -1,5 +1,6 @@
 """A folder of images for each class, optionally inside `train`, `val` and `test`."""
 
+import re
 import unicodedata
 from collections.abc import Iterator
 from dataclasses import replace
@@ -54,13 +55,27 @@ def _split_folders(path: Path) -> list[tuple[str, Path]]:
         (SPLIT_NAMES[folder.name.lower()], folder) for folder in folders if folder.name.lower() in SPLIT_NAMES
     ]
     # "train" is a good name for a class, too. A split holds folders.
-    if not any(entry.is_dir() for _, folder in splits for entry in _entries(folder)):
+    if not any(_holds_folders(folder) for _, folder in splits):
+        if len(alike := [it.name for it in folders if _names_a_split(it) and _holds_folders(it)]) > 1:
+            raise PiccaError(
+                f"{alike[0]} and {alike[1]}, in {path}, look like splits and would be read as classes. "
+                "Rename them train, val and test, or list the images in a table."
+            )
         return [("train", path)]
     if others := [folder for folder in folders if folder.name.lower() not in SPLIT_NAMES]:
         raise PiccaError(
             f"{others[0]} lies beside {splits[0][1].name}/, and is no split. Move it into one, or away."
         )
     return splits
+
+
+def _holds_folders(folder: Path) -> bool:
+    return any(entry.is_dir() for entry in _entries(folder))
+
+
+def _names_a_split(folder: Path) -> bool:
+    """As `seg_train` and `TestSet` do."""
+    return any(word.lower() in SPLIT_NAMES for word in re.findall("[A-Z]?[a-z]+|[A-Z]+", folder.name))
 
 
 def _add_class(listing: Listing, root: Path, split: str, folder: Path) -> None:

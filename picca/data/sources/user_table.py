@@ -2,6 +2,7 @@
 
 import ast
 import hashlib
+import json
 import os
 import re
 import unicodedata
@@ -29,6 +30,7 @@ ROLES = {
 }
 # The roles that make a kind of task, and one that it may have as well.
 KINDS = {("label",): (), ("caption",): ("year",), ("positive", "negative"): ("concept",)}
+QUOTED = r"""'(?:[^'\\]|\\.)*+'|"(?:[^"\\]|\\.)*+\""""
 
 Columns = dict[str, list[str]]  # by role; only captions may have several
 
@@ -101,7 +103,7 @@ def _item(row: dict[str, Any], columns: Columns, images: Path) -> Item:
         if role in cells
     }
     if "caption" in cells:
-        texts = [text for column in columns["caption"] for text in _listed(row[column], column)]
+        texts = [text for column in columns["caption"] for text in _listed(row[column])]
         fields["captions"] = [
             _text(text, "caption") for text in [it for it in texts if it not in ("", None)] or [""]
         ]
@@ -124,15 +126,13 @@ def _text(cell: Any, role: str) -> str:
     return " ".join(unicodedata.normalize("NFC", str(cell)).split())  # as tokenizers do
 
 
-def _listed(cell: Any, column: str) -> list[Any]:
-    """pandas writes a list into a CSV cell as Python spells it."""
-    if (
-        column == "captions"
-        and isinstance(cell, str)
-        and re.fullmatch(r"""\[["'].*["']\]""", cell, re.DOTALL)
-    ):
+def _listed(cell: Any) -> list[Any]:
+    """A list in a CSV cell is spelt as in JSON or Python, or as NumPy does: with no commas."""
+    if isinstance(cell, str) and re.fullmatch(rf"\[\s*(?:(?:{QUOTED})[\s,]*)*+\]", cell):
+        with suppress(ValueError):
+            return list(json.loads(cell))
         with suppress(ValueError, SyntaxError):
-            return list(ast.literal_eval(cell))
+            return [ast.literal_eval(text) for text in re.findall(QUOTED, cell)]
     return cell if isinstance(cell, list) else [cell]
 
 
