@@ -15,5 +15,5 @@ track:
   max_test: 500
 
 data:
-  reference_images: flickr8k
+  reference_images: coco
   reference_texts: coco

@@ -14,5 +14,5 @@ track:
   max_test: 500
 
 data:
-  reference_images: flickr8k_swaps
-  reference_texts: flickr8k_swaps
+  reference_images: cifar100  # every sample with captions is in the track, or made from one that is
+  reference_texts: cifar100

@@ -49,4 +49,4 @@ anchor:
   data: null              # a prepared data set; null: the first task
   fraction: 1.0
   max_pairs: 4096
-  templates: 1.0          # share of the template pool; 0: the plain template only
+  templates: 1.0          # share of the template pool; 0: the prompts as they are, not reworded

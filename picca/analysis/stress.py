@@ -30,7 +30,9 @@ REWORDINGS = [Condition(pool, it) for pool in ("in_distribution", "out_of_distri
 ATTACKS = [Condition("adversarial", radius) for radius in RADII]
 
 
-def stress(track: Track, embedder: Embedder, advance: Callable[[int], object]) -> list[dict[str, Any]]:
+def stress(
+    track: Track, embedder: Embedder, advance: Callable[[int], object], continual: bool = True
+) -> list[dict[str, Any]]:
     """`advance(n)` gives the embedder's model its weights from after n tasks."""
     conditions = REWORDINGS + ATTACKS * (track.protocol.kind == "classification")
     before = _scores(track.held_out, embedder, REWORDINGS)
@@ -43,7 +45,7 @@ def stress(track: Track, embedder: Embedder, advance: Callable[[int], object]) -
     found = []
     for condition in conditions:
         matrix = [[scores["score"] for scores in row[condition]] for row in rows]
-        values = {"last": metrics.last(matrix), "af": metrics.forgetting(matrix)}
+        values = {"last": metrics.last(matrix), "af": metrics.forgetting(matrix) if continual else None}
         for key in track.protocol.final_scores:
             values[key] = statistics.fmean(scores[key] for scores in rows[-1][condition])
         if drops := [

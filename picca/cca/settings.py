@@ -48,3 +48,13 @@ class CertificateSettings(Settings):
                 "Lower k or raise h"
             )
         return self
+
+    @model_validator(mode="after")
+    def _beta_has_an_effect(self) -> Self:
+        is_default = self.beta == CertificateSettings.model_fields["beta"].default
+        if not is_default and "running" not in (self.covariance, self.view_covariance):
+            raise ValueError(
+                f"beta={self.beta:g} has no effect with covariance=batch. "
+                "Set covariance=running, as tuned=none does on a mini experiment"
+            )
+        return self

@@ -24,8 +24,7 @@ def run(options: Namespace) -> None:
             track = build_track(settings.track, settings.order, settings.data, train=False)
             if changed := track.tested_otherwise(finished.results["data"]):
                 raise PiccaError(f"{changed[0]} has changed since {folder.path} ran. Put it back.")
-            conditions = stress(
-                track, embedder_for(finished.model.encoder, settings.trainer), finished.advance
-            )
+            embedder = embedder_for(finished.model.encoder, settings.trainer)
+            conditions = stress(track, embedder, finished.advance, finished.results["continual"])
             write_json(folder.stress, {"format_version": 1, "conditions": conditions})
         print(folder.stress)

@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
+from picca.data import protocol
 from picca.data.class_names import other_wordings
 from picca.data.sources.base import Source
 from picca.data.sources.class_folders import ImageNetFolders
@@ -222,6 +223,8 @@ def departures(dataset: "Dataset", track: str) -> list[str]:
         found.append(f"{len(classes)} classes, not {record.classes}")
     if record.names and (others := other_wordings(record.names, classes)):
         found.append(f"other names for {len(others)} of the classes, such as {others[0]!r}")
+    if card.get("templates") and card["templates"] != protocol.templates().get(dataset.name):
+        found.append("templates of its own")
     for name, split in dataset.splits.items():
         if record.sizes.get(name, len(split)) != len(split):
             found.append(f"{len(split):,} {name} rows, not {record.sizes[name]:,}")

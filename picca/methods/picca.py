@@ -118,6 +118,8 @@ class PiCCA(Method):
             log.warning(
                 "No text of %s is in %s", self._anchor_task.name, self.settings.perturbation.paraphrases
             )
+        if not anchor.templates:
+            perturb = Perturber(PerturbationSettings(strength=0))
         views = self._views(pairing.prompts, perturb, embedder.texts, key)
 
         if self.settings.granularity == "concept":

@@ -4,12 +4,12 @@ import copy
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, Self
 
 import peft
 import torch
 from peft.tuners.lora import LoraLayer
-from pydantic import Field, NonNegativeInt, PositiveFloat, PositiveInt
+from pydantic import Field, NonNegativeInt, PositiveFloat, PositiveInt, model_validator
 from torch import Tensor, nn
 
 from picca.errors import PiccaError
@@ -40,6 +40,13 @@ class AdapterSettings(Settings):
     image_blocks: NonNegativeInt | None = None  # how many, from the top; null: all, or 1 for last_block
     text_blocks: NonNegativeInt | None = None
     train_logit_scale: bool = False
+
+    @model_validator(mode="after")
+    def _only_lora_has_its_keys(self) -> Self:
+        for key in ("rank", "alpha", "dropout", "targets") if self.name != "lora" else ():
+            if getattr(self, key) not in (0, AdapterSettings.model_fields[key].default):
+                raise ValueError(f"{key} is LoRA's, and has no effect on adapter={self.name}. Leave it out")
+        return self
 
 
 def adapt(model: Any, settings: AdapterSettings) -> None:

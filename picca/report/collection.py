@@ -3,7 +3,7 @@
 import json
 import pkgutil
 import re
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Callable, Hashable, Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
@@ -104,14 +104,25 @@ def collect(folders: Sequence[Path]) -> Collection:
         for first, *repeats in grouped(scored_alike, lambda run: (_identity(run), run.seeds)):
             distinct.append(first)
             notes += [f"Counted once: {run.folder.path} repeats {first.folder.path}" for run in repeats]
-        rows = _named(grouped(distinct, _identity))
+        # One run for each seed, or ten sketches of one seed would outweigh the other seeds.
+        sketches = {
+            min(same_seed, key=lambda run: run.seeds): same_seed
+            for same_seed in grouped(distinct, lambda run: (_identity(run), run.seeds[0]))
+        }
+        rows = _named(grouped(sketches, _identity))
         notes += [
             f"Not averaged: {namesakes[0].runs[0].label} ran with {len(namesakes)} different settings or data"
             for namesakes in grouped(rows, lambda row: row.runs[0].label)
             if len(namesakes) > 1
         ]
+        rows += [
+            Row(f"{row.name}, over the sketches of seed {run.seeds[0]}", sketches[run])
+            for row in rows
+            for run in row.runs
+            if len(sketches[run]) > 1
+        ]
         comparisons.append(
-            Comparison(rows, _named(grouped(distinct, lambda run: _identity(run, "order.")), "order."))
+            Comparison(rows, _named(grouped(sketches, lambda run: _identity(run, "order.")), "order."))
         )
     return Collection(comparisons, notes)
 
@@ -129,14 +140,17 @@ def _identity(run: Run, ignored: str = " ") -> Hashable:
 
 
 def _named(groups: list[list[Run]], ignored: str = " ") -> list[Row]:
-    """Each by its label, and by whatever sets it apart from the others of that label."""
+    """Each by its label, and by whatever sets it apart: from its namesakes, or in how it was trained."""
+    table = [runs[0].settings for runs in groups]
     rows, several_backbones = [], len({runs[0].results["backbone"] for runs in groups}) > 1
     for namesakes in grouped(groups, lambda runs: runs[0].label):
         settings = [runs[0].settings for runs in namesakes]
         for runs, own in zip(namesakes, settings, strict=True):
             varying = [key for key in own if any(other.get(key) != own[key] for other in settings)]
             defaults = _defaults(own["method._target_"])
-            keys = [key for key in varying if own[key] != defaults.get(key) and not key.startswith(ignored)]
+            keys = [key for key in varying if own[key] != defaults.get(key)]
+            keys += [key for key in _unusual(own, table, defaults) if key not in varying]
+            keys = [key for key in keys if not key.startswith(ignored)]
             shown = _phrases(own, keys + ["backbone.name"] * several_backbones)
             rows.append(Row(runs[0].label + (f" ({', '.join(shown)})" if shown else ""), runs))
     numbered = [
@@ -145,6 +159,16 @@ def _named(groups: list[list[Run]], ignored: str = " ") -> list[Row]:
         for number, row in enumerate(same, 1)
     ]
     return sorted(numbered, key=_natural_order)
+
+
+def _unusual(own: dict[str, str], table: list[dict[str, str]], defaults: dict[str, str]) -> list[str]:
+    """The keys outside the method in which a row departs from most rows or, with no majority, the default."""
+    keys = []
+    for key in (key for key in own if not key.startswith("method.")):
+        commonest, count = Counter(settings.get(key) for settings in table).most_common(1)[0]
+        if own[key] != (commonest if count > len(table) / 2 else defaults.get(key)):
+            keys.append(key)
+    return keys
 
 
 def _phrases(settings: dict[str, str], keys: list[str]) -> list[str]:

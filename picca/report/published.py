@@ -1,5 +1,6 @@
 """Other people's figures, all for OpenAI's ViT-B/16. None of them is ours."""
 
+import re
 from typing import Any, NamedTuple
 
 from picca.tracks.protocols import PROTOCOLS
@@ -77,6 +78,9 @@ FIGURES = {
 
 # Their papers give the rule of the split and not its rows, so a fresh draw is as close as anyone can come.
 REDRAWN = ("sun397", "simpsons", "wikiart", "kream", "sketch", "construct_vg_vaw")
+_EXCUSED = re.compile(
+    rf"({'|'.join(REDRAWN)}): not the published split \(.*\)(; [\d,]+ pairs of equal captions left out)?"
+)
 _CONCEPTS = (
     *("relation_spatial", "attribute_size", "attribute_material", "relation_action", "attribute_color"),
     *("object_state", "attribute_action"),
@@ -92,7 +96,7 @@ def mismatch(results: dict[str, Any]) -> str | None:
     ] is False:
         return "the backbone is not OpenAI's ViT-B/16"
     for departure in results["departures"]:
-        if not departure.startswith(tuple(f"{name}: not the published split" for name in REDRAWN)):
+        if not _EXCUSED.fullmatch(departure):
             return departure
     if track not in FIGURES or (track == "mtil" and config["track"]["shots"]):
         return "there are none for this protocol"

@@ -46,7 +46,7 @@ def sections(comparisons: Sequence[Comparison], against: str) -> Iterator[Sectio
         reason = next(filter(None, (mismatch(row.first) for row in rows)), None)
         if reason:
             notes.append(f"No published figures stand beside these: {reason}.")
-        reference = next((row for row in rows if row.name == against), rows[0])
+        reference = max(rows, key=lambda row: (row.name == against, row.runs[0].label == against))
         parts = [*_results(comparison, reference, published=not reason), *_analyses(rows, reference)]
         parts = [
             part for part in parts if not (isinstance(part.content, pd.DataFrame) and part.content.empty)

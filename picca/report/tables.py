@@ -99,8 +99,8 @@ def t_tests(rows: Sequence[Row], reference: Row) -> pd.DataFrame:
             gaps = [ours[seed][metric] - theirs[seed][metric] for seed in shared]
             if len(gaps) > 1 and np.ptp(gaps) > 1e-9:  # without any spread there is no t
                 p = float(scipy.stats.ttest_1samp(gaps, 0).pvalue)
-                head = {"Method": row.name, "Metric": METRIC_LABELS[metric], "Pairs": len(gaps)}
-                lines.append({**head, "Difference": Spread.of(gaps), "p": p})
+                head = {"Method": row.name, "Against": reference.name, "Metric": METRIC_LABELS[metric]}
+                lines.append({**head, "Pairs": len(gaps), "Difference": Spread.of(gaps), "p": p})
     for line, corrected in zip(lines, holm([line["p"] for line in lines]), strict=True):
         line["p, Holm"] = corrected
     return _frame(lines)

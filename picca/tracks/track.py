@@ -2,6 +2,7 @@
 
 import logging
 import math
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -96,9 +97,12 @@ def build_track(
     data: DataSettings,
     seed: int = 0,
     train: bool = True,
-    validate: bool = False,
+    validates: Callable[[int], bool] | None = None,
 ) -> Track:
-    """Opens and checks all the data. Without `train`, only the test splits are needed."""
+    """Opens and checks all the data. Without `train`, only the test splits are needed.
+
+    `validates(rows)` says whether training on that many rows would ever look at a validation split.
+    """
     _check(settings)
     held_out = [name for name in dict.fromkeys(settings.held_out) if name not in settings.tasks]
     if trained_on := set(settings.held_out) & set(settings.tasks):
@@ -115,11 +119,11 @@ def build_track(
         for part, splits in _partition(dataset, settings).items():
             name = part if len(settings.tasks) == 1 or part == dataset.name else f"{dataset.name}/{part}"
             usable = _without_test(name, splits) if tuning else splits
-            tasks[name] = make_task(name, dataset, _choose_rows(name, usable, settings, seed, validate))
+            tasks[name] = make_task(name, dataset, _choose_rows(name, usable, settings, seed, validates))
     sequence = _prompted([tasks[name] for name in order.arrange(list(tasks), settings.name)], settings)
 
     unseen = [
-        make_task(name, datasets[name], _choose_rows(name, datasets[name].splits, settings, seed, validate))
+        make_task(name, datasets[name], _choose_rows(name, datasets[name].splits, settings, seed, validates))
         for name in held_out
     ]
     return Track(settings, sequence, unseen, datasets)
@@ -172,7 +176,11 @@ def _without_test(name: str, splits: dict[str, Split]) -> dict[str, Split]:
 
 
 def _choose_rows(
-    name: str, splits: dict[str, Split], settings: TrackSettings, seed: int, validate: bool
+    name: str,
+    splits: dict[str, Split],
+    settings: TrackSettings,
+    seed: int,
+    validates: Callable[[int], bool] | None,
 ) -> Splits:
     test = splits["test"].sample(settings.max_test, "test", name)  # no seed: every run scores the same rows
     nothing = test.select(slice(0))
@@ -180,10 +188,12 @@ def _choose_rows(
         return Splits(nothing, nothing, test)
     available = splits["train"]
     train = available.per_class(settings.shots, seed, "shots", name) if settings.shots else available
-    if not validate:
+    if not validates:
         return Splits(train, nothing, test)
     if len(val := splits.get("val", nothing)):
         return Splits(train, val, test)
+    if not validates(len(train)):
+        return Splits(train, nothing, test)
     # Rows that the shots left over come first, so that n shots stay n.
     count = min(int(VALIDATION_SHARE * len(available)), MAX_VALIDATION_ROWS)
     spare = available.without(train) if len(train) < len(available) else available

@@ -101,7 +101,7 @@ def open_track(experiment: Experiment) -> Track:
         settings.data,
         settings.seed,
         learns,
-        trains and trainer.early_stopping,
+        trainer.validates if trains and trainer.early_stopping else None,
     )
     names = [task.name for task in track.tasks]
     for name in trainer.task_lr_scale:  # a schedule may name data sets that this run leaves out

@@ -50,6 +50,10 @@ class TrainerSettings(Settings):
         epochs = (3 if rows < LARGE_TASK_ROWS else 1) if self.epochs == "auto" else self.epochs
         return self.steps_per_task or epochs * math.ceil(rows / self.batch_size)
 
+    def validates(self, rows: int) -> bool:
+        """A validation after the last step alone would have nothing to choose from."""
+        return (self.validate_every or math.ceil(rows / self.batch_size)) < self.steps_for(rows)
+
 
 class DriftSettings(Settings):
     """The measurement after each task. It is apart from the method's k and ridge, so that methods compare."""

@@ -192,5 +192,7 @@ def test_the_real_command_names_an_undecodable_image_without_a_traceback(folders
 
 def test_a_departure_from_the_protocol_warns_and_marks_the_run(tmp_path, capsys):
     toy_data.write_classification(tmp_path / "dtd", ["red", "blue"])
+    (tmp_path / "dtd/dataset.json").write_text('{"templates": ["a {} thing."]}')
     results = runs.run(tmp_path / "run", runs.toy(tmp_path, "track.tasks=[dtd]", "track.held_out=[]"))
+    assert "templates of its own" in results["departures"][-1]
     assert "2 classes, not 47" in capsys.readouterr().err and results["comparable"] is False

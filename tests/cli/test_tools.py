@@ -138,6 +138,15 @@ def test_stress_starts_from_the_runs_own_scores_and_an_attack_lowers_them(traine
     assert len(pd.read_csv(tmp_path / "report/mtil-stress.csv")) == len(conditions)
 
 
+def test_stress_gives_joint_training_no_forgetting(data_root, tmp_path):
+    runs.run(tmp_path, runs.toy(data_root, "method=joint"))
+    runs.picca("stress", tmp_path)
+    assert set(json.loads((tmp_path / "stress.json").read_text())["conditions"][0]["metrics"]) == {
+        "last",
+        "pd",
+    }
+
+
 def test_verify_judges_only_the_published_data(trained, data_root, tmp_path, monkeypatch, capsys):
     debug = BackboneSettings(model="picca-debug", pretrained="random")
     monkeypatch.setattr(verify, "open_backbone", lambda _: opening.open_backbone(debug))

@@ -44,6 +44,8 @@ def train(monkeypatch, tmp_path):
         (["trainer.precision=fp16"], "'auto', 'fp32' or 'bf16'"),
         (["trainer.crop_scale=[1,0.5]"], "crop_scale.*the smaller share goes first"),
         (["+trainer.task_lr_scale.wram=9"], "no task `wram`. Did you mean warm"),
+        (["adapter=full", "ablation=lora_32"], "rank is LoRA's, and has no effect on adapter=full"),
+        (["method.covariance=batch", "ablation=no_covariance_ema"], "beta=0 has no effect"),
         (["track.tasks=warm"], r"track.tasks=warm: should be a list"),
         (["objective=fa"], "not a metric of mtil"),
         (["track.tasks=[warm,absent]"], "absent: missing from"),

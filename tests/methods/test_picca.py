@@ -4,6 +4,7 @@ import torch
 from picca.errors import PiccaError
 from picca.storage import load_state
 from tests import runs
+from tests.methods.bench import Bench
 
 
 @pytest.fixture(scope="module")
@@ -29,6 +30,15 @@ def test_the_certificate_is_saved(default):
         "text": (256, 256),
     }
     assert torch.equal(group["rho"], runs.final_state(default)["method"]["guards.0.certificate.rho"].float())
+
+
+def test_an_anchor_with_no_templates_is_not_reworded(data_root):
+    bench = Bench(data_root, "picca", "method.anchor.templates=0")
+    embedded = bench.spy("encode_texts")
+    bench.start(0)
+    assert {text for call in embedded for text in call} == {
+        f"a photo of a {it}." for it in bench.task.classes
+    }
 
 
 def test_with_no_weight_on_the_certificate_it_is_finetuning(data_root, tmp_path):

@@ -62,6 +62,28 @@ def test_seeds_are_averaged_and_tested_in_pairs(write, tmp_path):
     assert found["t_tests"]["p"].tolist() == pytest.approx([scipy.stats.ttest_rel(theirs, ours).pvalue])
 
 
+def test_a_sweep_of_sketches_does_not_outweigh_the_other_seeds(write, tmp_path):
+    for seed, score in enumerate((70, 74, 75)):
+        write(seed, **{"metrics.avg": score})
+        write(seed, **{"metrics.avg": 70 + seed, "config.label": "other"})
+    for sketch_seed in (1, 2):
+        write(0, **{"metrics.avg": 70 + sketch_seed, "config.method.sketch_seed": sketch_seed})
+    (found,) = tables(tmp_path)
+    means = {name: it.mean for name, it in found["scores"].set_index("Method")["Avg"].items()}
+    assert means == {"other": 71, "picca": 73, "picca, over the sketches of seed 0": 71}
+    assert found["t_tests"]["Method"].tolist() == ["other"]
+
+
+def test_a_row_that_was_trained_otherwise_says_so_and_the_reference_stays(write, tmp_path):
+    for seed in (0, 1):
+        write(seed, **{"config.trainer.steps_per_task": 1000, "metrics.avg": 50 + seed})
+        write(seed, **{"config.label": "a", "metrics.avg": 40})
+        write(seed, **{"config.label": "b", "metrics.avg": 30})
+    (found,) = tables(tmp_path)
+    assert found["scores"]["Method"].tolist() == ["a", "b", "picca (trainer.steps_per_task=1000)"]
+    assert set(found["t_tests"]["Against"]) == {"picca (trainer.steps_per_task=1000)"}
+
+
 def test_holm():
     assert holm([0.01, 0.04, 0.03, 0.005, 0.9]) == pytest.approx([0.04, 0.09, 0.09, 0.025, 0.9])
 
@@ -133,6 +155,7 @@ def test_published_figures_need_the_backbone_the_data_and_the_protocol(write, tm
         {"config.backbone.pretrained": "random"},
         {"departures": ["dtd: not the published split (the hub's)"]},
         {"departures": ["sun397: 10 test rows, not 21,751; not the published split"]},
+        {"departures": ["sun397: not the published split (80% train); 9,000 unreadable images left out"]},
         {"tasks": list(MTIL[::-1])},
         {"config.track.shots": 5},
     ):

@@ -7,7 +7,7 @@ from tests import runs, toy_data
 
 
 def track(root, *overrides, track="mtil"):
-    return open_track(runs.experiment(runs.toy(root, *overrides, track=track)))
+    return open_track(runs.experiment(runs.toy(root, "trainer.steps_per_task=null", *overrides, track=track)))
 
 
 def test_validation_is_a_seeded_tenth_of_train(data_root):
@@ -16,6 +16,11 @@ def test_validation_is_a_seeded_tenth_of_train(data_root):
     assert first.val.pack is first.train.pack and not set(first.val.rows) & set(first.train.rows)
     assert list(first.val.rows) == list(again.val.rows) != list(other.val.rows)
     assert len(track(data_root, "trainer.early_stopping=false").tasks[0].splits.train) == 30
+
+
+def test_a_task_that_is_never_validated_keeps_all_its_rows(data_root):
+    assert [len(split) for split in track(data_root, "trainer.epochs=1").tasks[0].splits[:2]] == [30, 0]
+    assert len(track(data_root, "trainer.epochs=1", "trainer.validate_every=2").tasks[0].splits.val) == 3
 
 
 def test_tuning_scores_the_same_quarter_of_train_for_every_seed_and_no_test_image(data_root):
