@@ -10,6 +10,7 @@ MAIN_METHODS = ("finetune", "feature_l2", "lwf", "picca", "picca_plus")
 OTHER_METHODS = ("wise_ft", "mod_x", "c_clip", "ctp", "zscl", "zaf", "rail", "joint")
 EXPERIMENTS = ("mini_mtil", "mini_xtail", "mini_vlcl", "mini_construct_vl", "mini_tic")
 SEEDS = (0, 1, 2)
+REVERSED = {"experiment": "mini_mtil", "track.tasks": "[oxford_pets,mnist,eurosat,dtd,cifar100,caltech101]"}
 
 # A shorter sequence, scored on validation rows. The best Last wins.
 TUNING = {
@@ -82,6 +83,10 @@ class Job(NamedTuple):
         return RESULTS / f"{self.name}.json"
 
     @property
+    def table(self) -> str:
+        return self.file.parent.name
+
+    @property
     def overrides(self) -> list[str]:
         return [f"{key}={value}" for key, value in self.settings.items()]
 
@@ -108,7 +113,11 @@ def test_jobs() -> list[Job]:
     runs = [("mini_mtil", method, seed) for seed in SEEDS for method in MAIN_METHODS]
     runs += [("mini_mtil", method, 0) for method in OTHER_METHODS]
     runs += [(experiment, method, 0) for experiment in EXPERIMENTS[1:] for method in MAIN_METHODS]
-    return [
+    jobs = [
         Job(f"{experiment}/{method}-seed{seed}", {"experiment": experiment, "method": method, "seed": seed})
         for experiment, method, seed in runs
+    ]
+    return jobs + [
+        Job(f"reversed/{method}-seed0", {**REVERSED, "method": method, "seed": 0})
+        for method in ("finetune", "feature_l2", "picca_plus")
     ]

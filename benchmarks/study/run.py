@@ -47,7 +47,7 @@ def main() -> None:
         same_batches = defaultdict(list)  # in one process, they share the frozen layers' work
         for job in plan.test_jobs():
             if job.settings["method"] in tuned:
-                same_batches[job.settings["experiment"], job.settings["seed"]].append(job)
+                same_batches[job.table, job.settings["seed"]].append(job)
         run_all([*same_batches.values(), *(plan.tuning_jobs(method, probes=True) for method in plan.PROBES)])
 
 

@@ -19,6 +19,7 @@ from picca.reporting.table import METRIC_LABELS
 PAGE = Path(__file__).parents[2] / "docs/results.md"
 SHOWN = {
     "mini_mtil": ("last", "avg", "transfer", "af", "pd"),
+    "reversed": ("last", "avg", "transfer", "af", "pd"),
     "mini_xtail": ("last", "avg", "transfer", "af", "pd"),
     "mini_vlcl": ("i2t_r1", "t2i_r1", "i2t_r5", "t2i_r5", "af", "pd"),
     "mini_construct_vl": ("fa", "af", "pd"),
@@ -45,10 +46,10 @@ def read(job: plan.Job) -> dict[str, Any]:
     return json.loads(job.file.read_bytes())
 
 
-def finished(experiment: str) -> Runs:
+def finished(table: str) -> Runs:
     runs = defaultdict(list)
     for job in plan.test_jobs():
-        if job.settings["experiment"] == experiment and job.file.exists():
+        if job.table == table and job.file.exists():
             runs[job.settings["method"]].append(read(job))
     return runs
 
@@ -57,17 +58,17 @@ def learnt(runs: list[dict[str, Any]]) -> Spread | None:
     return Spread.of([score for run in runs if (score := metrics.in_domain(run["matrix"])) is not None])
 
 
-def scores(experiment: str) -> str:
-    if not (by_method := finished(experiment)):
+def scores(table: str) -> str:
+    if not (by_method := finished(table)):
         return "Not run yet.\n"
     lines = [
         {
             "Method": method + ("" if runs[0]["continual"] else " (not continual)"),
             "Seeds": len(runs),
-            **({} if experiment == "mini_tic" else {"Just learnt": learnt(runs)}),
+            **({} if table == "mini_tic" else {"Just learnt": learnt(runs)}),
             **{
                 METRIC_LABELS[key]: Spread.of([run["metrics"][key] for run in runs if key in run["metrics"]])
-                for key in SHOWN[experiment]
+                for key in SHOWN[table]
             },
         }
         for method, runs in by_method.items()
@@ -113,18 +114,18 @@ def plot(by_method: Runs) -> Figure:
     figure, (curves, trade) = plots.panels(2)
     lines = []
     for number, (method, runs) in enumerate(by_method.items()):
-        style = {"color": f"C{number}", "marker": plots.MARKERS[number % len(plots.MARKERS)], "markersize": 5}
+        is_main = method in plan.MAIN_METHODS
+        colour = f"C{number}" if is_main else "grey"
+        style = {"color": colour, "marker": plots.MARKERS[number % len(plots.MARKERS)], "markersize": 5}
         last, drop = ([run["metrics"][key] for run in runs] for key in ("last", "pd"))
         lines.append(trade.plot(drop, last, linestyle="", label=method, **style)[0])
-        if runs[0]["continual"]:
+        if is_main:
             means = np.array([np.mean([run["zero_shot"], *run["matrix"]], 1) for run in runs])
             curves.plot(means.mean(0), **style)
-            curves.fill_between(
-                range(means.shape[1]), means.min(0), means.max(0), color=f"C{number}", alpha=0.15
-            )
+            curves.fill_between(range(means.shape[1]), means.min(0), means.max(0), color=colour, alpha=0.15)
     stages = ["zero-shot", *runs[0]["tasks"]]
     curves.set_xticks(range(len(stages)), stages, rotation=30, ha="right")
-    curves.set(title="After each task", ylabel="Mean accuracy on all six tasks")
+    curves.set(title="After each task, three seeds", ylabel="Mean accuracy on all six tasks")
     trade.set(title="At the end, a point for each seed", xlabel="PD: CIFAR-10 accuracy lost", ylabel="Last")
     figure.suptitle("mini_mtil on the lite backbone, which is not CLIP", size=10)
     plots.legend(figure, lines, list(by_method))
