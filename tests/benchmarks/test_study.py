@@ -24,6 +24,8 @@ def test_no_tuning_run_scores_test_rows(job):
 )
 def test_a_committed_result_is_of_the_settings_that_its_command_has_today(job):
     then, now = defining(summary.read(job)["config"]), defining(runs.experiment(job.overrides).config())
+    if job in TUNING:
+        del then["track.max_test"]  # it samples test rows, which these runs never score
     assert then == {key: now[key] for key in then}
 
 

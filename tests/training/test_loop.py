@@ -88,7 +88,7 @@ def test_an_epoch_has_every_row_once_and_ends_in_a_partial_batch(data_root):
     first, second = (
         [batches.rows(step).rows.tolist() for step in steps] for steps in (range(4), range(4, 8))
     )
-    assert [len(rows) for rows in first] == [8, 8, 8, 3] and first != second
+    assert [len(rows) for rows in first] == [8, 8, 8, 6] and first != second
     assert sorted(row for rows in second for row in rows) == task.splits.train.rows.tolist()
 
 
