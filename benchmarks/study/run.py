@@ -10,7 +10,7 @@ from typing import Any
 import pandas as pd
 import torch
 
-from benchmarks.study import class_incremental, comparison, trial
+from benchmarks.study import class_incremental, comparison, reproduction, trial
 from benchmarks.study.search import Job
 from picca.cli.composition import compose_config
 from picca.cli.job import run_job
@@ -27,7 +27,7 @@ def main() -> None:
     parser.add_argument(
         "--trial-root", type=Path, help="the data of clip_trial; without it, there is no trial"
     )
-    parser.add_argument("--official-root", type=Path, help="with CIFAR-100's whole test split, for track=cil")
+    parser.add_argument("--official-root", type=Path, help="with whole sets: cifar100 and xtail/flowers102")
     parser.add_argument(
         "--only", nargs="+", default=["*"], metavar="PATTERN", help="as in 'trial/control/*', the first first"
     )
@@ -38,7 +38,8 @@ def main() -> None:
         """The jobs still to start. Recomputed after every run, since a result can add further jobs."""
         jobs = [(job, options.data_root) for job in comparison.jobs()]
         jobs += [(job, options.trial_root) for job in trial.jobs() if options.trial_root]
-        jobs += [(job, options.official_root) for job in class_incremental.jobs() if options.official_root]
+        whole = class_incremental.jobs() + reproduction.jobs()
+        jobs += [(job, options.official_root) for job in whole if options.official_root]
         chosen = {it[0].name: it for pattern in options.only for it in jobs if fnmatch(it[0].name, pattern)}
         return [it for name, it in chosen.items() if name not in started.values() and not it[0].file.exists()]
 
