@@ -4,7 +4,8 @@ defaults: [paper, _self_]
 name: mini
 batch_size: 64
 steps_per_task: 30
-lr_image: 2e-3
-lr_text: 2e-3
+lr_image: ${oc.select:sgd_lr,2e-3}  # a method that uses SGD keeps its own rate
+lr_text: ${oc.select:sgd_lr,2e-3}
+warmup_steps: 0
 early_stopping: false
 eval_batch_size: 64

@@ -4,11 +4,17 @@ defaults: [paper, _self_]
 name: zscl
 batch_size: 64
 steps_per_task: 1000
-lr_image: 1e-5
-lr_text: 1e-5
+lr_image: ${oc.select:sgd_lr,1e-5}  # a method that uses SGD keeps its own rate
+lr_text: ${oc.select:sgd_lr,1e-5}
 task_lr_scale: {aircraft: 5, mnist: 5}
+lr_schedule: cosine
+lr_floor: 0.0
 warmup_steps: 100
 weight_decay: 0.0
 clip_norm: null
 label_smoothing: 0.2
+crop_scale: [0.9, 1.0]
+flip: false
+unaugmented: []
+image_views: null
 early_stopping: false

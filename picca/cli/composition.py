@@ -76,7 +76,13 @@ def job_folder(overrides: Sequence[str]) -> str:
     return f"{readable}-{hashlib.sha256(repr(chosen).encode()).hexdigest()[:6]}"
 
 
+def on_track(name: str, there: Any, elsewhere: Any, *, _root_: DictConfig) -> Any:
+    """`${on_track:cil,128,64}`, for a method whose authors used other settings on one track."""
+    return there if name == (_root_.track.get("protocol") or _root_.track.name) else elsewhere
+
+
 OmegaConf.register_new_resolver("job_folder", job_folder)
+OmegaConf.register_new_resolver("on_track", on_track)
 
 
 def refuse_null_groups(arguments: list[str]) -> None:

@@ -32,6 +32,8 @@ def open_scorer(name: str, trainer: TrainerSettings, track: Track | None = None)
     run = FinishedRun(Path(name).expanduser(), choose_device(trainer.accelerator), tasks)
     if run.method.needs_task_id and not gives_task_id:
         raise PiccaError(f"The method of {name} needs a task id, which this track does not give.")
+    if track and (reason := run.method.refusal(run.method.settings, track.protocol)):
+        raise PiccaError(f"The method of {name} is not for track={track.settings.name}: {reason}.")
     return Scorer(embedder_for(run.final_model().encoder, trainer), run.method, gives_task_id)
 
 

@@ -31,7 +31,11 @@ class Views:
         """A cache key for one view. Together with the model's preprocessing, it determines the pixels."""
         content = hashlib.sha256(self.rows.pack.image_bytes(self.rows.rows[position])).hexdigest()
         number = self.numbers[position]
-        return f"{content} {number} {self.transform.crop_scale}" if number else content
+        return (
+            f"{content} {number} {self.transform.crop_scale}{' flip' * self.transform.flip}"
+            if number
+            else content
+        )
 
     def pixels(self, positions: Iterable[int] | None = None) -> Tensor:
         chosen = range(len(self.rows)) if positions is None else positions

@@ -41,11 +41,12 @@ def decode_image(content: bytes, name: str) -> Image.Image:
 
 @dataclass(frozen=True)
 class ImageTransform:
-    """Resizes and crops to the model's input. No flips: they would corrupt digits and spatial captions."""
+    """Resizes and crops to the model's input."""
 
     preprocess: PreprocessCfg
     crop_scale: tuple[float, float] = (0.9, 1.0)
     views: int | None = None  # fixed crops of each training image; None: a fresh one every time
+    flip: bool = False  # flips corrupt digits and spatial captions
 
     def centred(self, image: Image.Image) -> Image.Image:
         return self._test_transform(image)
@@ -54,7 +55,7 @@ class ImageTransform:
         bicubic = transforms.InterpolationMode.BICUBIC
         crop = transforms.RandomResizedCrop(self.preprocess.size, self.crop_scale, interpolation=bicubic)
         with seeded(*key):
-            return crop(image)
+            return transforms.RandomHorizontalFlip()(crop(image)) if self.flip else crop(image)
 
     def stack(self, images: list[Image.Image]) -> Tensor:
         """uint8 [N, 3, H, W], channels last in memory. The model's device does the conversion to floats."""

@@ -54,6 +54,11 @@ class Split:
     def without(self, other: "Split") -> "Split":
         return self.select(~np.isin(self.rows, other.rows))
 
+    def positions_of(self, part: "Split") -> Positions:
+        """Where each of `part`'s rows stands in this split."""
+        order = np.argsort(self.rows)
+        return order[np.searchsorted(self.rows, part.rows, sorter=order)]
+
     def sample(self, count: int | None, *key: int | str) -> "Split":
         """At most `count` rows, in their stored order."""
         return self.select(sample_positions(len(self), count, *key))

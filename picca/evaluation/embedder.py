@@ -60,12 +60,30 @@ class ShardedEmbedder:
         finally:
             self._texts = None
 
-    def images(self, rows: Split, recurring: bool = False) -> Tensor:
+    def images(self, rows: Split, recurring: bool = False, row_inputs: Tensor | None = None) -> Tensor:
         """`recurring` rows are decoded, and run through the tower's frozen part, only the first time."""
+
+        def encode(frozen: Tensor, batch: slice) -> Tensor:
+            self.encoder.row_inputs = None if row_inputs is None else row_inputs[batch]
+            try:
+                return self.encoder.encode_frozen(frozen)
+            finally:
+                self.encoder.row_inputs = None
+
+        return self._through_tower(rows, encode, recurring)
+
+    def image_features(self, rows: Split, projected: bool = True) -> Tensor:
+        return self._through_tower(rows, lambda frozen, _: self.encoder.image_features(frozen, projected))
+
+    def map_images(self, rows: Split, compute: Callable[[Tensor, slice], Tensor]) -> Tensor:
+        def run(batches: list[slice]) -> Iterator[Tensor]:
+            views = [Views.centred(rows.select(batch), self._transform) for batch in batches]
+            with prefetched(Views.pixels, views, self.workers) as loaded:
+                for batch, pixels in zip(batches, loaded, strict=True):
+                    yield compute(pixels.to(self._world.device), batch)
+
         with self.fixed_weights():
-            self.encoder.reuse.check_modules()
-            embed = partial(self._embed_images, rows, recurring)
-            return self._sharded(embed, len(rows), self._batch_size)
+            return self._sharded(run, len(rows), self._batch_size)
 
     def texts(self, texts: Sequence[str]) -> Tensor:
         with self.fixed_weights():
@@ -91,7 +109,18 @@ class ShardedEmbedder:
         self._world.sum_(tensor)
         return tensor
 
-    def _embed_images(self, rows: Split, recurring: bool, batches: list[slice]) -> Iterator[Tensor]:
+    def _through_tower(
+        self, rows: Split, finish: Callable[[Tensor, slice], Tensor], recurring: bool = False
+    ) -> Tensor:
+        with self.fixed_weights():
+            self.encoder.reuse.check_modules()
+            return self._sharded(
+                partial(self._embed_images, rows, finish, recurring), len(rows), self._batch_size
+            )
+
+    def _embed_images(
+        self, rows: Split, finish: Callable[[Tensor, slice], Tensor], recurring: bool, batches: list[slice]
+    ) -> Iterator[Tensor]:
         features, on_gpu = self.encoder.feature_cache, self._world.device.type == "cuda"
         split = self.encoder.reuse.generation if self.encoder.image_tower.frozen_blocks else None
         uncached = [
@@ -107,20 +136,23 @@ class ShardedEmbedder:
                     frozen = self.encoder.freeze_images(next(images))
                     if recurring and not features:
                         self._cache.offer(key, frozen)
-                yield self.encoder.encode_frozen(frozen)
+                yield finish(frozen, batch)
                 self.on_images(len(frozen) * self._world.size)
 
     def _sharded(self, embed: Callable[[list[slice]], Iterable[Tensor]], count: int, size: int) -> Tensor:
         batches = [slice(start, min(start + size, count)) for start in range(0, count, size)]
         shards = [batches[self._world.shard(len(batches), rank)] for rank in range(self._world.size)]
-        outputs = [self.encoder.no_embeddings()]
+        outputs = []
         for output in embed(shards[self._world.rank]):
             outputs.append(output)
             if self.stop.signal:
                 break
         self.stop.check()
         sizes = [sum(batch.stop - batch.start for batch in shard) for shard in shards]
-        embeddings = self._world.gather(torch.cat(outputs), sizes)
+        own = outputs[0].shape[1] if outputs else 0
+        width = own if all(sizes) else self._world.max(own)  # an empty shard learns it
+        nothing = self.encoder.no_embeddings().new_zeros(0, width or self.encoder.dim)
+        embeddings = self._world.gather(torch.cat([nothing, *outputs]), sizes)
         if not embeddings.isfinite().all():
             raise DivergedError("an embedding")
         return embeddings

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from functools import partial
 
 from torch import Tensor
 
@@ -47,14 +46,10 @@ class Scorer:
             ]
 
     def _score(self, task: Task, rows: Split, image: Tensor, embed_texts: EmbedTexts) -> Scores:
-        embed_images = partial(self._images, rows)
         logits = self._method and self._method.logits_for(
-            self._disclosed(task), image, embed_texts, embed_images
+            self._disclosed(task), image, embed_texts, rows, self.embedder
         )
         return task.score(rows, image, embed_texts, logits)
-
-    def _images(self, rows: Split, part: slice) -> Tensor:
-        return self.embedder.images(rows.select(part))
 
     def _own(self, task: Task) -> Task | None:
         """The method's own object for it, which it may look up by identity."""

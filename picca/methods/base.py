@@ -1,27 +1,32 @@
 """What a method may do. Every hook has a default that changes nothing, and none calls backward."""
 
 import inspect
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Hashable
 from dataclasses import dataclass, field
 from difflib import get_close_matches
-from typing import Any, ClassVar, Protocol
+from typing import Any, ClassVar
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 
 from picca.data.datasets import DataSettings
 from picca.data.prepare.opening import open_datasets
 from picca.data.schema import Kind
-from picca.data.split import Split
+from picca.data.split import Positions, Split
 from picca.errors import PiccaError
 from picca.methods.batch import Batch
-from picca.models.encoder import DualEncoder
+from picca.methods.disclosure import Disclosure
+from picca.methods.services import Embedder, Probe, Towers
+from picca.models.encoder import DualEncoder, Side
 from picca.settings import Settings
 from picca.tracks.kinds import make_task, without_rows
+from picca.tracks.protocols import Protocol
 from picca.tracks.task import Columns, EmbedTexts, Logits, Scores, Splits, Task, Texts
 from picca.tracks.track import Track
 
 ParameterGroup = dict[str, Any]  # torch.optim's: params, lr, weight_decay
+Shuffle = Callable[[np.random.Generator], Positions]  # an epoch's order of the training rows
 
 
 def adamw(groups: list[ParameterGroup]) -> torch.optim.Optimizer:
@@ -34,30 +39,6 @@ class MethodSettings(Settings):
     def departures(self) -> dict[str, Any]:
         """The settings that differ from the published method. They appear in the run's name."""
         return {}
-
-
-class Embedder(Protocol):
-    """Embeds with the model as it stands, without gradient or dropout. Every process gets every row."""
-
-    def images(self, rows: Split) -> Tensor: ...
-
-    def texts(self, texts: Sequence[str]) -> Tensor: ...
-
-    def total(self, tensor: Tensor) -> Tensor:
-        """Sum `tensor` over the processes, each of which embeds only its own shard."""
-
-
-class Towers(Protocol):
-    """Further passes within a step. Every process gets every row."""
-
-    def images(self, rows: Split) -> Tensor: ...
-
-    def texts(self, texts: Sequence[str]) -> Tensor: ...
-
-    def fixed_images(self, rows: Split, stride: int = 1) -> Tensor:
-        """Without gradient or dropout, as is `fixed_texts`."""
-
-    def fixed_texts(self, texts: Sequence[str]) -> Tensor: ...
 
 
 @dataclass(frozen=True)
@@ -113,11 +94,25 @@ class Method(nn.Module):
     fits: ClassVar[bool] = False  # to the training data in some other way
     continual: ClassVar[bool] = True
     needs_task_id: ClassVar[bool] = False  # at test time
+    keeps_text_causal: ClassVar[bool] = False  # its changes let no token read a later one, so padding is cut
+    disclosure: ClassVar[Disclosure | None] = None
+    checked_with: ClassVar[tuple[str, ...]] = ()  # overrides for `check_method`, such as no dropout
+    may_idle: ClassVar[tuple[str, ...]] = ()  # patterns of parameters that its nine steps may not reach
 
     def __init__(self, settings: Any, run: MethodContext) -> None:
         super().__init__()
         self.settings = settings
         self.run = run
+
+    @classmethod
+    def refusal(cls, settings: Any, protocol: Protocol) -> str | None:
+        """Why it cannot run on such a track, if it cannot. It is asked before any data is read."""
+        return None
+
+    @classmethod
+    def disclose(cls, settings: Any, protocol: Protocol, data: DataSettings) -> Disclosure | None:
+        """`disclosure`, for a method whose needs depend on its settings or the track."""
+        return cls.disclosure
 
     # The model
 
@@ -130,6 +125,10 @@ class Method(nn.Module):
     def route(self, task: Task | None) -> Hashable:
         """What `encoder.route` is while the task's images and texts are embedded. `task` is as in `Batch`."""
         return None
+
+    def project(self, side: Side, features: Tensor) -> Tensor:
+        """A last layer on each tower's output, [N, d], before it is normalised."""
+        return features
 
     def logits(self, batch: Batch) -> Tensor:
         """[N, C], for training, validation, tests and `picca eval` alike."""
@@ -145,6 +144,17 @@ class Method(nn.Module):
     def optimiser(self, task: Task, groups: list[ParameterGroup]) -> torch.optim.Optimizer:
         """Made anew for each task. The trainer clips the gradient, and schedules each group's `lr`."""
         return adamw(groups)
+
+    def epochs(self, task: Task) -> int | None:
+        """In place of trainer.epochs. It is asked again after `start_task`, and on resuming."""
+        return None
+
+    def shuffle(self, task: Task) -> Shuffle | None:
+        """In place of a uniform shuffle. Loader processes call it, so it holds no module or GPU tensor."""
+        return None
+
+    def probe(self, task: Task, probe: Probe) -> None:
+        """Before `start_task`, with the task's gradient or a trial of its training at hand."""
 
     def start_task(self, task: Task, embedder: Embedder) -> None:
         """Before the task's first step. A run that resumes inside the task does not call it again."""
@@ -169,7 +179,7 @@ class Method(nn.Module):
     def score(self, task: Task, image: Tensor, embed_texts: EmbedTexts) -> Scores:
         """Scores on one of the track's test splits. Prefer `logits`, which also applies elsewhere."""
         disclosed = task if self.run.track.protocol.gives_task_id else None
-        logits = self.logits_for(disclosed, image, embed_texts, image.__getitem__)
+        logits = self.logits_for(disclosed, image, embed_texts, task.splits.test)
         return task.score(task.splits.test, image, embed_texts, logits)
 
     def certificate(self) -> dict[str, Any] | None:
@@ -197,14 +207,17 @@ class Method(nn.Module):
         task: Task | None,
         image: Tensor,
         embed_texts: EmbedTexts,
-        embed_images: Callable[[slice], Tensor],
+        rows: Split,
+        embedder: Embedder | None = None,
     ) -> Logits | None:
         """`logits` as a task's `score` takes it. None for the default, which ranks as the cosines do."""
 
         def logits(part: slice, columns: Columns) -> Tensor:
             text, scale = columns.embed(embed_texts), self.run.encoder.logit_scale
+            own = rows.select(part)
+            again = (lambda: embedder.images(own)) if embedder else (lambda: image[part])
             found = self.logits(
-                Batch(task, image[part], text, scale, columns, lambda: embed_images(part), embed_texts)
+                Batch(task, image[part], text, scale, columns, again, embed_texts, own, embedder)
             )
             shape = len(image[part]), len(text if columns.text_index is None else columns.text_index)
             if found.shape != shape or found.isnan().any():

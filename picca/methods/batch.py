@@ -2,9 +2,12 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 
 from torch import Tensor
 
+from picca.data.split import Split
+from picca.methods.services import Embedder
 from picca.tracks.task import ClassId, Columns, EmbedTexts, Task
 
 
@@ -19,6 +22,8 @@ class Batch:
     columns: Columns
     embed_images: Callable[[], Tensor]
     embed_texts: EmbedTexts
+    rows: Split
+    embedder: Embedder | None = None  # None in a training step
 
     @property
     def classes(self) -> Sequence[ClassId]:
@@ -42,3 +47,10 @@ class Batch:
     def embedded_again(self) -> "Batch":
         """For a router: the same images and texts, under the encoder's present route."""
         return replace(self, image=self.embed_images(), distinct_text=self.columns.embed(self.embed_texts))
+
+    def part_again(self, positions: Tensor, row_inputs: Tensor | None = None) -> "Batch":
+        """`embedded_again` for some of the images. It is for scoring, and not for a training step."""
+        assert self.embedder is not None
+        rows = self.rows.select(positions.cpu().numpy())
+        embed = partial(self.embedder.images, rows, row_inputs=row_inputs)
+        return replace(self, rows=rows, embed_images=embed).embedded_again()

@@ -6,6 +6,7 @@ from torch import Tensor, nn
 from torch.nn.functional import cross_entropy, normalize
 
 from picca.methods.base import Embedder, MethodContext, MethodSettings, Step
+from picca.methods.disclosure import Disclosure
 from picca.methods.parts.consolidation import consolidate
 from picca.methods.parts.old_model import WithOldModel
 from picca.settings import PositiveFraction
@@ -20,6 +21,7 @@ class CCLIPSettings(MethodSettings):
 
 class CCLIP(WithOldModel):
     Settings = CCLIPSettings
+    disclosure = Disclosure("old model")
 
     def __init__(self, settings: CCLIPSettings, run: MethodContext) -> None:
         super().__init__(settings, run)

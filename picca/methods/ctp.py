@@ -6,6 +6,7 @@ from torch import Tensor
 from torch.nn.functional import cross_entropy
 
 from picca.methods.base import Embedder, MethodContext, MethodSettings, Step
+from picca.methods.disclosure import Disclosure
 from picca.methods.parts.distillation import divergence
 from picca.methods.parts.old_model import WithOldModel
 from picca.methods.parts.snapshot import Snapshot
@@ -26,6 +27,7 @@ class CTPSettings(MethodSettings):
 
 class CTP(WithOldModel):
     Settings = CTPSettings
+    disclosure = Disclosure("old model and a feature queue", caveat="adaptation")
     image_queue: Tensor
     text_queue: Tensor
     text_ids: Tensor

@@ -2,6 +2,7 @@ from pydantic import NonNegativeFloat
 from torch import Tensor
 
 from picca.methods.base import MethodSettings, Step
+from picca.methods.disclosure import Disclosure
 from picca.methods.parts.old_model import WithOldModel
 
 
@@ -13,6 +14,7 @@ class FeatureL2(WithOldModel):
     """mean ‖v - v_old‖² + mean ‖t - t_old‖² on the batch. On unit vectors this is the cosine penalty too."""
 
     Settings = FeatureL2Settings
+    disclosure = Disclosure("old model")
 
     def losses(self, step: Step) -> dict[str, Tensor]:
         old_image, old_text = self.old.embed(step)

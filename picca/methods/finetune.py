@@ -1,5 +1,8 @@
 from picca.methods.base import Method
+from picca.methods.disclosure import Disclosure
 
 
 class Finetune(Method):
     """The task loss alone. With the default adapter this is plain LoRA."""
+
+    disclosure = Disclosure()

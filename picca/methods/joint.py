@@ -1,4 +1,5 @@
 from picca.methods.base import Method
+from picca.methods.disclosure import Disclosure
 from picca.tracks.task import Task
 
 
@@ -6,6 +7,7 @@ class Joint(Method):
     """All tasks at once: the upper bound. Each gets its usual batches, evenly interleaved."""
 
     continual = False
+    disclosure = Disclosure("all samples", "samples")
 
     def train_tasks(self, task: Task) -> list[Task]:
         tasks = self.run.track.tasks

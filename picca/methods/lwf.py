@@ -2,6 +2,7 @@ from pydantic import NonNegativeFloat, PositiveFloat
 from torch import Tensor
 
 from picca.methods.base import MethodSettings, Step
+from picca.methods.disclosure import Disclosure
 from picca.methods.parts.distillation import two_way_distillation
 from picca.methods.parts.old_model import WithOldModel
 
@@ -15,6 +16,7 @@ class LwF(WithOldModel):
     """Learning without Forgetting as MTIL's authors ran it: distil the old logits on the current data."""
 
     Settings = LwFSettings
+    disclosure = Disclosure("old model")
 
     def losses(self, step: Step) -> dict[str, Tensor]:
         old_image, old_text = self.old.embed(step)

@@ -5,6 +5,7 @@ from pydantic import NonNegativeFloat, PositiveFloat
 from torch import Tensor
 
 from picca.methods.base import MethodSettings, Step
+from picca.methods.disclosure import Disclosure
 from picca.methods.parts.distillation import divergence
 from picca.methods.parts.old_model import WithOldModel
 
@@ -16,6 +17,7 @@ class ModXSettings(MethodSettings):
 
 class ModX(WithOldModel):
     Settings = ModXSettings
+    disclosure = Disclosure("old model")
 
     def losses(self, step: Step) -> dict[str, Tensor]:
         (old_image, old_text), own = self.old.embed(step), step.own_text

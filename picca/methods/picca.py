@@ -12,12 +12,15 @@ from torch import Tensor, nn
 from picca.cca import Canonical, CertificateLoss, CertificateSettings, measure_bound
 from picca.cca.clusters import cluster_centres
 from picca.config_keys import leaves
+from picca.data.datasets import DataSettings
 from picca.data.perturbation import PerturbationSettings, Perturber
 from picca.data.prompts import Prompt
 from picca.errors import PiccaError
 from picca.methods.base import Embedder, Method, MethodContext, MethodSettings, Step
+from picca.methods.disclosure import Disclosure
 from picca.seeds import torch_generator
 from picca.settings import Fraction, PositiveFraction, Settings
+from picca.tracks.protocols import Protocol
 from picca.tracks.task import EmbedTexts, Task
 
 log = logging.getLogger(__name__)
@@ -85,6 +88,10 @@ class PiCCA(Method):
         anchor = None if run.track.inherited else settings.anchor.data  # only the first task needs it
         self._anchor_task = run.outside_tasks(anchor)[0] if anchor else run.track.tasks[0]
         self._active: list[int] = []  # the groups in the last batch
+
+    @classmethod
+    def disclose(cls, settings: PiCCASettings, protocol: Protocol, data: DataSettings) -> Disclosure:
+        return Disclosure("statistics", outside_data=settings.anchor.data)
 
     def to(self, *args: Any, **kwargs: Any) -> Self:
         super().to(*args, **kwargs)

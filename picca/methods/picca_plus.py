@@ -15,6 +15,7 @@ from picca.data.perturbation import PerturbationSettings, Perturber
 from picca.data.prompts import DEFAULT_TEMPLATE, Prompt
 from picca.data.vocabulary import common_words
 from picca.methods.base import Embedder, MethodContext, MethodSettings, Step
+from picca.methods.disclosure import Disclosure
 from picca.methods.parts.layer_guard import LayerGuard
 from picca.methods.parts.old_model import WithOldModel
 from picca.seeds import derive_seed
@@ -40,6 +41,7 @@ class PiCCAPlusSettings(MethodSettings):
 
 class PiCCAPlus(WithOldModel):
     Settings = PiCCAPlusSettings
+    disclosure = Disclosure("old model and statistics")
     settings: PiCCAPlusSettings
     moments: Tensor  # Cv and Ct
     prices: Tensor  # Kv and Kt

@@ -7,12 +7,16 @@ from pydantic import PositiveFloat, PositiveInt
 from torch import Tensor
 from torch.nn.functional import pad
 
+from picca.data.datasets import DataSettings
 from picca.errors import PiccaError
 from picca.methods.base import Embedder, Method, MethodContext, MethodSettings
 from picca.methods.batch import Batch
+from picca.methods.disclosure import Disclosure
+from picca.methods.parts.classes import familiar
 from picca.methods.parts.regression import KernelRegression, RandomFeatureRegression
 from picca.settings import Fraction
 from picca.tracks.classification import labels_of
+from picca.tracks.protocols import Protocol
 
 MAX_DUAL_ROWS = 30_000  # a kernel matrix of 7 GB
 
@@ -53,6 +57,14 @@ class RAIL(Method):
             else RandomFeatureRegression(settings.hidden, dim, classes, settings.primal_ridge)
         )
 
+    @classmethod
+    def disclose(cls, settings: RAILSettings, protocol: Protocol, data: DataSettings) -> Disclosure:
+        return (
+            Disclosure("features", "samples")
+            if settings.form == "dual"
+            else Disclosure("statistics", "classes")
+        )
+
     def end_task(self, task: Any, embedder: Embedder) -> None:
         own = torch.tensor([self._columns[each] for each in task.class_ids], device=self.seen.device)
         # A continued run has more classes than the state that it loaded.
@@ -69,11 +81,9 @@ class RAIL(Method):
             max=unknown
         )
         seen, scores = pad(self.seen, (0, 1))[columns], cosines.double()
-        # The images whose zero-shot winner, and any class that ties with it, has been seen.
-        familiar = ~((cosines == cosines.amax(1, keepdim=True)) & ~seen).any(1)
-        if familiar.any():
-            zero_shot = (batch.scale * scores[familiar]).softmax(1)
-            regressed = pad(self.regression(batch.image[familiar]), (0, 1))[:, columns]
+        if (rows := familiar(cosines, seen)).any():
+            zero_shot = (batch.scale * scores[rows]).softmax(1)
+            regressed = pad(self.regression(batch.image[rows]), (0, 1))[:, columns]
             fused = zero_shot.lerp(regressed, self.settings.fusion)
-            scores[familiar] = fused.where(seen, fused.amin() - 1)
+            scores[rows] = fused.where(seen, fused.amin() - 1)
         return scores

@@ -1,4 +1,5 @@
 from picca.methods.base import Embedder, MethodSettings
+from picca.methods.disclosure import Disclosure
 from picca.methods.parts.consolidation import consolidate
 from picca.methods.parts.old_model import WithOldModel
 from picca.settings import PositiveFraction
@@ -13,6 +14,7 @@ class WiseFT(WithOldModel):
     """WiSE-FT as MTIL's authors ran it: after each task, average the new weights with the previous ones."""
 
     Settings = WiseFTSettings
+    disclosure = Disclosure("old model")
 
     def end_task(self, task: Task, embedder: Embedder) -> None:
         consolidate(self.run, self.old, self.settings.share)

@@ -3,10 +3,13 @@
 from pydantic import NonNegativeFloat, PositiveFloat, PositiveInt
 from torch import Tensor
 
+from picca.data.datasets import DataSettings
 from picca.methods.base import Embedder, Method, MethodContext, MethodSettings, Step
+from picca.methods.disclosure import Disclosure
 from picca.methods.parts.reference import Reference
 from picca.methods.parts.snapshot import Snapshot
 from picca.settings import Fraction
+from picca.tracks.protocols import Protocol
 from picca.tracks.task import Task
 
 
@@ -25,6 +28,11 @@ class ZAF(Method):
         self._reference = Reference(run, settings.reference_batch)
         self.average, self.learner = Snapshot(run), Snapshot(run)
         self._momentum = 0.0
+
+    @classmethod
+    def disclose(cls, settings: ZAFSettings, protocol: Protocol, data: DataSettings) -> Disclosure:
+        outside = f"{data.reference_images}, {data.reference_texts}"
+        return Disclosure("averaged model", outside_data=outside, caveat="adaptation")
 
     def start_task(self, task: Task, embedder: Embedder) -> None:
         self.learner.restore()

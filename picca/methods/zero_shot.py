@@ -1,7 +1,9 @@
 from picca.methods.base import Method
+from picca.methods.disclosure import Disclosure
 
 
 class ZeroShot(Method):
     """The pretrained model, untouched."""
 
     trains = False
+    disclosure = Disclosure()

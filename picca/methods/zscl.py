@@ -4,11 +4,14 @@ import torch
 from pydantic import NonNegativeFloat, PositiveFloat, PositiveInt
 from torch import Tensor
 
+from picca.data.datasets import DataSettings
 from picca.methods.base import Embedder, MethodContext, MethodSettings, Step
+from picca.methods.disclosure import Disclosure
 from picca.methods.parts.distillation import two_way_distillation
 from picca.methods.parts.old_model import WithOldModel
 from picca.methods.parts.reference import Reference
 from picca.methods.parts.snapshot import Snapshot
+from picca.tracks.protocols import Protocol
 from picca.tracks.task import Task
 
 
@@ -29,6 +32,10 @@ class ZSCL(WithOldModel):
         self._reference = Reference(run, settings.reference_batch)
         self.pretrained, self.mean = Snapshot(run), Snapshot(run)
         self.register_buffer("steps", torch.tensor(0))
+
+    @classmethod
+    def disclose(cls, settings: ZSCLSettings, protocol: Protocol, data: DataSettings) -> Disclosure:
+        return Disclosure("old model", outside_data=f"{data.reference_images}, {data.reference_texts}")
 
     def start_task(self, task: Task, embedder: Embedder) -> None:
         super().start_task(task, embedder)

@@ -46,7 +46,10 @@ class AdapterSettings(Settings):
     def _only_lora_has_its_keys(self) -> Self:
         for key in ("rank", "alpha", "dropout", "targets") if self.name != "lora" else ():
             if getattr(self, key) not in (0, AdapterSettings.model_fields[key].default):
-                raise ValueError(f"{key} is LoRA's, and has no effect on adapter={self.name}. Leave it out")
+                raise ValueError(
+                    f"{key} is LoRA's, and has no effect on adapter={self.name}. "
+                    "Leave it out or, if the method sets it, use adapter=lora"
+                )
         return self
 
 

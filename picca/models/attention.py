@@ -30,15 +30,30 @@ class SplitAttention(nn.Module):
         attn_mask: Tensor | None = None,
         causal: bool = False,
     ) -> Tensor:
+        return self.join_heads(self.attend(*self.queries_keys_values(x, k_x, v_x), attn_mask, causal))
+
+    def queries_keys_values(
+        self, x: Tensor, k_x: Tensor | None = None, v_x: Tensor | None = None
+    ) -> list[Tensor]:
+        """Each is [N, heads, tokens, width / heads]."""
         inputs = (
             self.q_proj(x),
             self.k_proj(x if k_x is None else k_x),
             self.v_proj(x if v_x is None else v_x),
         )
-        q, k, v = (part.unflatten(-1, (self.heads, -1)).transpose(1, 2) for part in inputs)
-        if attn_mask is not None and attn_mask.ndim == 3:  # [batch x heads, L, L]
-            attn_mask = attn_mask.unflatten(0, (len(x), self.heads))
-        mixed = _attend(self.ln_q(q), self.ln_k(k), v, attn_mask, causal)
+        return [self.split_heads(part) for part in inputs]
+
+    def split_heads(self, x: Tensor) -> Tensor:
+        return x.unflatten(-1, (self.heads, -1)).transpose(1, 2)
+
+    def attend(
+        self, q: Tensor, k: Tensor, v: Tensor, mask: Tensor | None = None, causal: bool = False
+    ) -> Tensor:
+        if mask is not None and mask.ndim == 3:  # [batch x heads, L, L]
+            mask = mask.unflatten(0, (len(q), self.heads))
+        return _attend(self.ln_q(q), self.ln_k(k), v, mask, causal)
+
+    def join_heads(self, mixed: Tensor) -> Tensor:
         return self.out_proj(self.ln_inner(mixed.transpose(1, 2).flatten(2)))
 
     def pool(self, query: Tensor, context: Tensor) -> Tensor:

@@ -1,8 +1,8 @@
 """A backbone with its adapters: pixels and strings in, unit embeddings out."""
 
-from collections.abc import Hashable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from typing import Any, Self
+from typing import Any, Literal, Self
 
 import torch
 from open_clip.transform import PreprocessCfg
@@ -13,7 +13,7 @@ from picca.errors import PiccaError
 from picca.models.adapters import AdapterSettings, Update, adapt, adapted_blocks, lora_layers
 from picca.models.attention import split_attention
 from picca.models.backbones import Backbone
-from picca.models.learnt import Pretrained, resize_like
+from picca.models.learnt import Pretrained, resize_like, stored_bytes
 from picca.models.shortcuts.feature_cache import FeatureCache, Images, Lookup
 from picca.models.shortcuts.image_towers import ClassTokenTower, image_tower
 from picca.models.shortcuts.memo import digest
@@ -34,6 +34,8 @@ BUCKET_SAVING = {"cpu": 128, "cuda": 8192}
 CACHED_TEXTS = 2**15
 TEXTS_PER_IMAGE = 4  # four full-length texts take about the memory of one image
 
+Side = Literal["image", "text"]
+
 
 class DualEncoder(nn.Module):
     def __init__(self, backbone: Backbone, adapter: AdapterSettings, seed: int = 0) -> None:
@@ -41,12 +43,15 @@ class DualEncoder(nn.Module):
         self.model: Any = backbone.model
         self.bf16 = False  # the towers' arithmetic; weights and embeddings stay float32
         split_attention(self.model)
+        self.backbone_bytes = stored_bytes(self.model)
         with seeded(seed, "adapters"):
             adapt(self.model, adapter)
         self.image_tower, self.text_tower = image_tower(self.model), text_tower(self.model)
         mark_as_stock(self.model)
         self.reuse = FrozenLayerReuse(self.model, self.image_tower, self.text_tower)
         self.route: Hashable = None  # for a method's modules to read; see `routed`
+        self.row_inputs: Tensor | None = None  # likewise: a row for each image that is being embedded
+        self.project: Callable[[Side, Tensor], Tensor] | None = None  # a method's hook of that name
         self._adapter, self._pretrained = adapter, Pretrained(self.model)
         self._added: dict[nn.Module, bool] = {}  # whether each follows `train` and `eval`
         self._emitted: dict[str, Tensor] | None = None
@@ -164,7 +169,7 @@ class DualEncoder(nn.Module):
 
     def image_tower_version(self) -> Hashable:
         """Equal for as long as the image tower computes the same function. None if that cannot be told."""
-        if not (is_stock(self.model) and all_stock(self.model.visual)):
+        if self.project or not (is_stock(self.model) and all_stock(self.model.visual)):
             return None
         return (
             digest(self.learnt_tensors("visual.").values()),
@@ -207,9 +212,13 @@ class DualEncoder(nn.Module):
             return self.image_tower.frozen(pixels.to(self.device, non_blocking=True))
 
     def encode_frozen(self, frozen: Tensor) -> Tensor:
+        return self._embedding("image", self.image_features(frozen))
+
+    def image_features(self, frozen: Tensor, projected: bool = True) -> Tensor:
+        """The tower's own output. Without `projected`, from before a ViT's last projection."""
+        run = self.image_tower.trained if projected else self.image_tower.unprojected
         with self._autocast():
-            features = self.image_tower.trained(frozen.to(self.device, non_blocking=True))
-        return self._unit(features)
+            return run(frozen.to(self.device, non_blocking=True)).to(self.model.logit_scale.dtype)
 
     def encode_texts(self, texts: Sequence[str]) -> Tensor:
         tokens = self._tokenize(texts)
@@ -219,7 +228,7 @@ class DualEncoder(nn.Module):
         with self._autocast():
             buckets = zip(tokens.split(sizes), lengths.split(sizes), strict=True)
             features = torch.cat([self.text_tower(rows[:, : int(ends[-1])]) for rows, ends in buckets])
-        return self._unit(features)[order.argsort().to(self.device, non_blocking=True)]
+        return self._embedding("text", features)[order.argsort().to(self.device, non_blocking=True)]
 
     def no_embeddings(self) -> Tensor:
         """[0, d], for a process whose shard of a batch is empty."""
@@ -236,8 +245,9 @@ class DualEncoder(nn.Module):
     def _autocast(self) -> torch.autocast:
         return torch.autocast(self.device.type, torch.bfloat16, enabled=self.bf16)
 
-    def _unit(self, features: Tensor) -> Tensor:
-        return normalize(features.to(self.model.logit_scale.dtype), dim=-1)
+    def _embedding(self, side: Side, features: Tensor) -> Tensor:
+        features = features.to(self.model.logit_scale.dtype)
+        return normalize(self.project(side, features) if self.project else features, dim=-1)
 
     def _black_image(self) -> Tensor:
         return torch.zeros(1, *self.preprocess.input_size, dtype=torch.uint8)

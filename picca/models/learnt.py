@@ -58,6 +58,11 @@ def resize_like(module: nn.Module, saved: Mapping[str, Tensor], required: set[st
         )
 
 
+def stored_bytes(*modules: nn.Module) -> int:
+    """Of their parameters and buffers, each counted once."""
+    return sum(tensor.nbytes for tensor in {it for module in modules for it in _tensors(module).values()})
+
+
 def _tensors(model: nn.Module) -> dict[str, Tensor]:
     """A tensor that has two names appears once."""
     first_names: dict[Tensor, str] = {}

@@ -13,6 +13,7 @@ import numpy as np
 
 from picca.config_keys import defining, within
 from picca.errors import PiccaError
+from picca.runs.disclosure import caveat_suffix
 from picca.runs.folder import RunFolder, find_runs
 from picca.runs.labels import departures, settings_class
 from picca.tracks.settings import TrackSettings
@@ -159,7 +160,8 @@ def _named(groups: list[list[Run]], ignored: str = " ") -> list[Row]:
             variant = (f"method.{key}" for key in departures(runs[0].results["config"]))
             keys = [key for key in dict.fromkeys([*keys, *variant]) if not key.startswith(ignored)]
             shown = _phrases(own, keys + ["backbone.name"] * several_backbones)
-            rows.append(Row(runs[0].label + (f" ({', '.join(shown)})" if shown else ""), runs))
+            name = runs[0].label + caveat_suffix(runs[0].results)
+            rows.append(Row(name + (f" ({', '.join(shown)})" if shown else ""), runs))
     numbered = [
         Row(f"{row.name} #{number}", row.runs) if len(same) > 1 else row
         for same in grouped(rows, lambda row: row.name)

@@ -12,6 +12,7 @@ import scipy.stats
 
 from picca.report.collection import Row
 from picca.report.published import figures_for
+from picca.runs.disclosure import disclosure_cells
 from picca.runs.table import METRIC_LABELS
 
 HEADLINES = {
@@ -54,7 +55,8 @@ def scores(rows: Sequence[Row], published: bool) -> pd.DataFrame:
             METRIC_LABELS.get(metric, metric): Spread.of(row.values(metric))
             for metric in headlines(row.first)
         }
-        lines.append({"Method": name, "Runs": len(row.runs), **cells})
+        disclosed = disclosure_cells([run.results for run in row.runs])
+        lines.append({"Method": name, "Runs": len(row.runs), **cells, **disclosed})
     for source, metrics, figures in figures_for(rows[0].first) if published else ():
         for name, values in figures.items():
             cells = {

@@ -23,8 +23,13 @@ def departures(config: dict[str, Any]) -> dict[str, Any]:
 
 
 def settings_class(target: str) -> Any:
-    """The method's Settings class, or None. `target` may be untrusted, so only picca's own are imported."""
+    """The method's Settings class, or None."""
+    return getattr(built_in_method(target), "Settings", None)
+
+
+def built_in_method(target: str) -> Any:
+    """The method's class, or None. `target` may be untrusted, so only picca's own are imported."""
     if target.startswith("picca.methods."):
         with suppress(ImportError, AttributeError):  # a method from another version of the code
-            return pkgutil.resolve_name(target).Settings
+            return pkgutil.resolve_name(target)
     return None

@@ -31,6 +31,7 @@ class History:
     steps: list[dict[str, int]] = field(default_factory=list)  # per task: run, and kept by early stopping
     step_seconds: list[float] = field(default_factory=list)
     evaluation_seconds: float = 0.0
+    state_mb: dict[str, float] = field(default_factory=dict)  # after each task, by its name
 
 
 def summarise(

@@ -4,6 +4,7 @@ from typing import Any
 
 import pandas as pd
 
+from picca.runs.disclosure import caveat_suffix, disclosure_cells
 from picca.runs.labels import run_label
 
 METRIC_LABELS = {
@@ -38,13 +39,14 @@ def closing_table(results: dict[str, Any]) -> str:
         for name, scores in results["held_out"].items()
     ]
     blocks = [
-        f"{run_label(results['config'])} on {results['track']}, "
+        f"{run_label(results['config'])}{caveat_suffix(results)} on {results['track']}, "
         f"backbone {results['backbone']}, seed {results['seed']}",
         score_matrix(results).to_string(float_format="{:.1f}".format, na_rep=""),
         "\n".join(held_out),
         pd.DataFrame([metrics]).to_string(index=False, float_format="{:z.2f}".format, col_space=9)
         if metrics
         else "",
+        " ".join(f"{name}: {cell}." for name, cell in disclosure_cells([results]).items()),
         "\n".join(caveats(results)),
     ]
     return "\n\n".join(block for block in blocks if block)

@@ -20,6 +20,7 @@ from picca.cli.composition import compose_config
 from picca.cli.job import run_job
 from picca.cli.opening import open_scorer
 from picca.distributed.world import World
+from picca.errors import PiccaError
 from picca.methods.base import Method
 from picca.models.backbones import load_backbone
 from picca.models.encoder import DualEncoder
@@ -59,7 +60,7 @@ def check_method(
     method: str | type[Method],
     *overrides: str,
     config_dir: str | Path | None = None,
-    track: str = "mtil",
+    track: str | None = None,
     idle: Sequence[str] = (),
     continues: bool = True,
     tolerance: float = 5e-3,
@@ -71,18 +72,21 @@ def check_method(
 
     Args:
         method: The name of its config, or its class, in a module that other processes can import.
-        overrides: As for `picca-train`. Turn off any dropout of your own: its masks depend on the devices.
+        overrides: As for `picca-train`, after the method's `checked_with`. Turn off any dropout inside a
+            tower: its masks depend on the devices.
         config_dir: The folder that holds `method/NAME.yaml`.
-        track: mtil, xtail, cil, vlcl or mixed.
+        track: mtil, xtail, cil, vlcl or mixed. By default, the first of these that the method takes.
         idle: Patterns of parameter names that a run of nine steps may leave untrained, as in "*.experts.*".
         continues: False if its earlier training depends on the tasks to come.
         tolerance: Relative, on each step's loss and gradient norm, between processes and micro-batches.
     """
-    if track not in TRACKS:
+    if track not in (*TRACKS, None):
         raise ValueError(f"track must be one of {', '.join(TRACKS)}.")
     chosen = [f"method={method}"]
     if not isinstance(method, str):
         chosen = ["method=finetune", f"method._target_={method.__module__}.{method.__qualname__}"]
+    directory = Path(config_dir) if config_dir else None
+    track, method_class = _first_track([track] if track else list(TRACKS), [*chosen, *overrides], directory)
     with _workshop() as folder:
         toy_data.write_all(folder / "data")
         common = [
@@ -91,11 +95,12 @@ def check_method(
             *TRACKS[track],
             f"data.root='{folder / 'data'}'",
             *OVERRIDES,
+            *method_class.checked_with,
             *overrides,
         ]
-        runs = _Runs(folder, common, Path(config_dir) if config_dir else None)
+        runs = _Runs(folder, common, directory)
         reference = runs.run("reference")
-        _check_parameters_train(reference, idle)
+        _check_parameters_train(reference, [*method_class.may_idle, *idle])
         _check_resuming(runs, reference)
         _check_eval(reference)
         _check_same_losses(
@@ -108,6 +113,19 @@ def check_method(
             _check_identical(
                 runs.run("continued", f"continue_from='{shorter.path}'"), reference, "A continued run"
             )
+
+
+def _first_track(
+    tracks: list[str], overrides: list[str], config_dir: Path | None
+) -> tuple[str, type[Method]]:
+    """The first of `tracks` that the method does not refuse, and its class."""
+    refusals = []
+    for track in tracks:
+        try:
+            return track, build_experiment(compose_config([f"track={track}", *overrides], config_dir)).method
+        except PiccaError as error:
+            refusals.append(error)
+    raise refusals[0]
 
 
 @dataclass

@@ -9,7 +9,13 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
+import torch
 from PIL import Image
+
+from picca.data.prompts import DEFAULT_TEMPLATE, Prompt
+from picca.files import write_json
+from picca.methods.resources import alexnet, descriptions, generated
+from picca.seeds import torch_generator
 
 COLOURS = {
     "red": (220, 30, 30),
@@ -95,3 +101,18 @@ def write_all(root: Path) -> None:
     write_dataset(root / "swaps", contrasted)
     write_classification(root / "imagenet_train", NAMES)  # the default reference sets
     write_dataset(root / "conceptual_captions", captioned)
+    write_resources(root)
+
+
+def write_resources(root: Path) -> None:
+    """Made-up stand-ins for what `picca resource` makes, under the methods' default names."""
+    write_classification(root / "tiny_imagenet", NAMES)
+    shapes, generator = alexnet.AlexNetFeatures(32).state_dict().items(), torch_generator("alexnet")
+    weights = {name: 0.03 * torch.randn(it.shape, generator=generator) for name, it in shapes}
+    torch.save(weights, root / alexnet.FILE)
+    told_apart = {name: {rival: [f"more {name}", f"less {rival}"] for rival in NAMES} for name in NAMES}
+    write_json(root / descriptions.FILE, told_apart)
+    pictures = [picture(colour, np.random.default_rng(0)) for colour in NAMES]
+    prompts = [Prompt(name, DEFAULT_TEMPLATE).text for name in NAMES] + generated.prompt_pool([], 1000)
+    rows = [{"image": pictures[at % 6], "captions": [prompt]} for at, prompt in enumerate(prompts)]
+    write_split(root / generated.NAME / "train.parquet", rows)

@@ -10,6 +10,8 @@ from picca.data.crops import Crops, training_crops
 from picca.data.images import ImageTransform
 from picca.data.split import Positions, Split
 from picca.distributed.world import World
+from picca.errors import PiccaError
+from picca.methods.base import Shuffle
 from picca.seeds import numpy_generator
 from picca.tracks.task import Task
 
@@ -21,6 +23,7 @@ class Batches:
     transform: ImageTransform
     seed: int
     world: World
+    shuffle: Shuffle | None = None
     _shuffled: tuple[int, Positions] | None = field(default=None, init=False)
 
     @property
@@ -38,8 +41,12 @@ class Batches:
         epoch, position = divmod(step, self.per_epoch)
         train = self.task.splits.train
         if self._shuffled is None or self._shuffled[0] != epoch:
-            order = np.arange(len(train), dtype=np.uint32)
-            numpy_generator(self.seed, self.task.name, "epoch", epoch).shuffle(order)
+            rng = numpy_generator(self.seed, self.task.name, "epoch", epoch)
+            order = (
+                self.shuffle(rng) if self.shuffle else rng.permutation(np.arange(len(train), dtype=np.uint32))
+            )
+            if self.shuffle and not np.array_equal(np.sort(order), np.arange(len(train))):
+                raise PiccaError(f"The method's shuffle must list each row of {self.task.name} once.")
             self._shuffled = epoch, order
         return train.select(self._shuffled[1][position * self.batch_size :][: self.batch_size])
 

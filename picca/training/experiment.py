@@ -57,6 +57,8 @@ class Experiment:
                 f"method={self.method_settings.name} is for {' and '.join(self.method.kinds)} tasks, "
                 f"and those of track={track} are {protocol.kind}."
             )
+        if reason := self.method.refusal(self.method_settings, protocol):
+            raise PiccaError(f"method={self.method_settings.name} is not for track={track}: {reason}.")
         if objective not in protocol.metric_names:
             raise PiccaError(
                 f"objective={objective} is not a metric of {track}: {', '.join(protocol.metric_names)}."

@@ -25,7 +25,7 @@ from picca.training.config import build_experiment
 from picca.training.experiment import RunSettings
 from picca.training.run import build_learner
 
-HOOKS_THAT_SCORE = ("modify_model", "grow", "route", "logits", "score")  # the others only act in training
+HOOKS_THAT_SCORE = ("modify_model", "grow", "route", "project", "logits", "score")  # the others only train
 
 
 class Model(NamedTuple):

@@ -15,7 +15,7 @@ from functools import partial
 from typing import NamedTuple
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
 from picca.data.crops import training_crops
 from picca.data.split import Split
@@ -108,6 +108,29 @@ class GradCache:
         """Fill `gradients`, the zeroed buffer of which every parameter's `.grad` is a view."""
         self._backward(loss, gradients, again=False)
         self._micro_batches.clear()
+
+    def gradient(self, term: Tensor, parameters: Sequence[nn.Parameter]) -> list[Tensor]:
+        """One term's gradient on the global batch. It touches no `.grad`, and `backward` can still run."""
+        grad = partial(torch.autograd.grad, materialize_grads=True)
+        leaves = list(dict.fromkeys(it for micro in self._micro_batches for it in micro.gathered.values()))
+        slopes = dict(
+            zip(leaves, torch.autograd.grad(term, leaves, retain_graph=True, allow_unused=True), strict=True)
+        )
+        # As in `_backward`, what bypasses the towers is complete in every process.
+        total = _flat(grad(term, parameters, retain_graph=True)) / self._world.size
+        for micro in self._micro_batches:
+            seeds = {
+                name: it[micro.rows]
+                for name, leaf in micro.gathered.items()
+                if (it := slopes[leaf]) is not None
+            }
+            outputs = micro.replay() if seeds else {}
+            if names := [name for name in seeds if name in outputs and outputs[name].requires_grad]:
+                tensors, starts = ([each[name] for name in names] for each in (outputs, seeds))
+                total += _flat(grad(tensors, parameters, starts, retain_graph=micro.kept))
+        self._world.sum_(total)
+        pieces = total.split([parameter.numel() for parameter in parameters])
+        return [piece.view_as(parameter) for piece, parameter in zip(pieces, parameters, strict=True)]
 
     def gradient_norm(self, term: Tensor, gradients: Tensor) -> Tensor:
         """One loss term's gradient norm. It leaves `gradients` zeroed, and `backward` can still run."""
@@ -204,6 +227,10 @@ class GradCache:
         encoder, key = self._encoder, (*self._key, "dropout", self._world.rank, number)
         with seeded(*key, device=self._world.device), encoder.routed(route), encoder.collecting() as emitted:
             return {EMBEDDINGS: encode()} | emitted
+
+
+def _flat(tensors: Sequence[Tensor]) -> Tensor:
+    return torch.cat([tensor.flatten() for tensor in tensors])
 
 
 def _parts(rows: Tensor, size: int) -> list[Tensor]:

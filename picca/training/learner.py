@@ -2,7 +2,7 @@
 
 import logging
 import math
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import Any
 
@@ -16,7 +16,7 @@ from picca.methods.base import Method, Step
 from picca.methods.batch import Batch
 from picca.methods.parts.snapshot import Snapshot
 from picca.models.encoder import DualEncoder
-from picca.models.learnt import resize_like
+from picca.models.learnt import resize_like, stored_bytes
 from picca.models.shortcuts.feature_cache import Images
 from picca.models.shortcuts.stock import all_stock, modified_modules
 from picca.seeds import seeded
@@ -39,6 +39,9 @@ class Learner:
         """Apply the method's `modify_model`. Call it once, before anything else."""
         with seeded(self.method.run.seed, "modify model", device=self._world.device):
             self.method.modify_model(self.encoder.model)
+        self.encoder.text_tower.stays_causal = self.method.keeps_text_causal
+        if self.method.overrides("project"):
+            self.encoder.project = self.method.project
         self._take_in_new_modules()
 
     def grow_to(self, tasks: int) -> None:
@@ -77,6 +80,18 @@ class Learner:
         passes.backward(losses["total"], buffer)
         return {name: value.detach() for name, value in losses.items()}
 
+    def gradient(
+        self,
+        task: Task,
+        rows: Split,
+        pixels: Images,
+        key: tuple[int | str, ...],
+        parameters: Sequence[nn.Parameter],
+    ) -> list[Tensor]:
+        """The total loss's gradient. No `.grad` is touched."""
+        passes, losses = self._forward(task, rows, pixels, key)
+        return passes.gradient(losses["total"], parameters)
+
     def step(
         self,
         task: Task,
@@ -106,6 +121,10 @@ class Learner:
         optimiser.step(step, optimiser.idle(self._world))
         with seeded(*key, "after step", device=self._world.device):
             return values | _numbers(self.method.after_step()) | {"lr_share": optimiser.rate(step)}
+
+    def state_mb(self) -> float:
+        """The size of the model and the method, less that of the pretrained backbone."""
+        return (stored_bytes(self.encoder.model, self.method) - self.encoder.backbone_bytes) / 1e6
 
     def state_dict(self) -> dict[str, Any]:
         """A copy, which later steps do not change."""
@@ -153,7 +172,7 @@ class Learner:
             classes = task.class_ids if isinstance(task, Classification) else ()
             columns = Columns(lambda embed: embed(texts.strings), classes=classes)
             logits = method.logits(
-                Batch(task, image, text, scale, columns, lambda: passes.images(rows), passes.texts)
+                Batch(task, image, text, scale, columns, lambda: passes.images(rows), passes.texts, rows)
             )
             emitted = passes.emitted_with(rows, texts.strings)
             smoothing = self._settings.label_smoothing

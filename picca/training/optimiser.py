@@ -1,6 +1,5 @@
-"""The optimiser of one task, with warm-up, cosine decay and clipping. It is AdamW unless the method says."""
+"""The optimiser of one task, with its rate curve and clipping. It is AdamW unless the method says."""
 
-import math
 from collections import defaultdict
 from collections.abc import Callable, Collection
 from typing import Any
@@ -11,6 +10,7 @@ from torch import Tensor, nn
 from picca.distributed.world import World
 from picca.errors import PiccaError
 from picca.methods.base import ParameterGroup, adamw
+from picca.rates import RateCurve
 from picca.training.settings import TrainerSettings
 
 
@@ -23,10 +23,12 @@ class Optimiser:
         warmup: int,
         scale: float,
         build: Callable[[list[ParameterGroup]], torch.optim.Optimizer] = adamw,
+        per_epoch: int = 1,
     ) -> None:
         """`scale` multiplies every learning rate."""
         require_parameters(parameters)
-        self._clip_norm, self._steps, self._warmup = settings.clip_norm, steps, warmup
+        self._clip_norm = settings.clip_norm
+        self._curve = RateCurve(steps, settings.lr_schedule, warmup, settings.lr_floor, per_epoch)
         self._optimiser = build(_default_groups(parameters, settings))
         self._peaks = [scale * group["lr"] for group in self._optimiser.param_groups]
         chosen = {parameter for group in self._optimiser.param_groups for parameter in group["params"]}
@@ -52,9 +54,7 @@ class Optimiser:
 
     def rate(self, step: int) -> float:
         """The fraction of the peak learning rate."""
-        if step < self._warmup:
-            return (step + 1) / self._warmup
-        return (1 + math.cos(math.pi * (step - self._warmup) / (self._steps - self._warmup))) / 2
+        return self._curve.rate(step)
 
     def clip(self) -> Tensor:
         """Returns the norm before clipping."""
@@ -72,6 +72,10 @@ class Optimiser:
         """`idle` parameters get neither decay nor momentum."""
         for group, peak in zip(self._optimiser.param_groups, self._peaks, strict=True):
             group["lr"] = peak * self.rate(step)
+            if momentum := self._curve.momentum(step):
+                group |= (
+                    {"betas": (momentum, group["betas"][1])} if "betas" in group else {"momentum": momentum}
+                )
         for parameter in idle:
             parameter.grad = None
         self._optimiser.step()

@@ -17,6 +17,7 @@ from picca.models.backbones import load_backbone
 from picca.models.encoder import DualEncoder, same_backbone
 from picca.models.shortcuts.memo import MEMO
 from picca.models.shortcuts.stock import modified_modules
+from picca.runs.disclosure import declared
 from picca.runs.folder import RunFolder
 from picca.runs.monitor import Monitor, monitor_run
 from picca.runs.provenance import provenance, reset_peak_memory
@@ -30,6 +31,7 @@ from picca.training.checkpoints import Checkpoints
 from picca.training.continuation import EarlierRun, open_earlier_run
 from picca.training.experiment import Experiment
 from picca.training.learner import Learner
+from picca.training.schedule import task_steps
 from picca.training.settings import TrainerSettings
 from picca.training.trainer import Trainer
 
@@ -97,6 +99,8 @@ def run_experiment(experiment: Experiment, folder: RunFolder, world: World) -> d
         summary = earlier.summarise if earlier else summarise
         results = summary(history, track, experiment.config(), seconds(), learner.method.continual)
         results |= {"code": inputs["code"], "modified_modules": modified_modules(learner.encoder.model)}
+        disclosure = declared(experiment.method, experiment.method_settings, track.protocol, settings.data)
+        results["disclosure"] = disclosure | {"state_mb": list(map(history.state_mb.get, results["tasks"]))}
         results |= provenance(world.device, world.size, "bf16" if learner.encoder.bf16 else "fp32")
         if world.is_main:
             if (certificate := learner.method.certificate()) is not None:
@@ -125,16 +129,13 @@ def open_track(experiment: Experiment, earlier: EarlierRun | None = None) -> Tra
             f"{unfit.name} is a {unfit.kind} task, which method={experiment.method_settings.name} is not for."
         )
     names = [task.name for task in track.tasks]
-    for name in options.task_lr_scale:  # a schedule may name data sets that this run leaves out
-        if name not in names and name not in RECORDS:
-            raise PiccaError(f"trainer.task_lr_scale names no task `{name}`.{did_you_mean(name, names)}")
+    for key, known in ("task_lr_scale", names), ("task_epochs", names), ("unaugmented", settings.track.tasks):
+        for name in getattr(options, key):  # a schedule may name data sets that this run leaves out
+            if name not in known and name not in RECORDS:
+                raise PiccaError(f"trainer.{key} names no task `{name}`.{did_you_mean(name, known)}")
     if departures := track.departures():
         log.warning("Scores will not be comparable with published ones:\n  %s", "\n  ".join(departures))
-    steps = {
-        task.name: options.steps_for(len(task.splits.train))
-        for task in track.tasks[track.inherited :]
-        if trains
-    }
+    steps = {task.name: task_steps(task, options) for task in track.tasks[track.inherited :] if trains}
     if few := [f"{name} ({count})" for name, count in steps.items() if count < FEW_STEPS]:
         log.warning(
             "Few updates on %s. trainer.steps_per_task or a smaller batch gives more.", ", ".join(few)
@@ -153,7 +154,7 @@ def build_learner(
         keep_freed_memory()
 
     def steps_for(task: Task) -> int:
-        return settings.trainer.steps_for(len(task.splits.train))
+        return task_steps(task, settings.trainer)
 
     with seeded(settings.seed, "method"):
         run = MethodContext(

@@ -1,6 +1,7 @@
 """The task schedule: the training steps of one task, or of several tasks evenly interleaved."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import NamedTuple
 
 from torch import Tensor
@@ -8,6 +9,7 @@ from torch import Tensor
 from picca.data.images import ImageTransform
 from picca.data.split import Split
 from picca.distributed.world import World
+from picca.methods.base import Method
 from picca.models.shortcuts.feature_cache import FeatureCache, Images, load_images
 from picca.tracks.task import Task
 from picca.training.batches import Batches
@@ -28,10 +30,15 @@ class TaskSchedule:
         transform: ImageTransform,
         seed: int,
         world: World,
+        method: Method | None = None,
     ) -> None:
         self.tasks = tasks
-        streams = {task: Batches(task, settings.batch_size, transform, seed, world) for task in tasks}
-        counts = {task: settings.steps_for(len(task.splits.train)) for task in tasks}
+        streams, counts = {}, {}
+        for task in tasks:
+            own = replace(transform, views=1) if task.dataset in settings.unaugmented else transform
+            shuffle = method.shuffle(task) if method else None
+            streams[task] = Batches(task, settings.batch_size, own, seed, world, shuffle)
+            counts[task] = task_steps(task, settings, method)
         steps = [(streams[task], step) for task in tasks for step in range(counts[task])]
         self._steps = sorted(steps, key=lambda each: (each[1] + 0.5) / counts[each[0].task])
         self.per_epoch = sum(stream.per_epoch for stream in streams.values())
@@ -53,3 +60,8 @@ class TaskSchedule:
 
     def images_from(self, step: int) -> int:
         return sum(stream.size(own_step) for stream, own_step in self._steps[step:])
+
+
+def task_steps(task: Task, settings: TrainerSettings, method: Method | None = None) -> int:
+    epochs = (method.epochs(task) if method else None) or settings.task_epochs.get(task.name)
+    return settings.steps_for(len(task.splits.train), epochs)

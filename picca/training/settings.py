@@ -1,13 +1,22 @@
 """The trainer's options. docs/configuration.md explains each."""
 
 import math
-from typing import Annotated, Literal
+from typing import Annotated, Literal, Self
 
 from open_clip.transform import PreprocessCfg
-from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt, field_validator
+from pydantic import (
+    Field,
+    NonNegativeFloat,
+    NonNegativeInt,
+    PositiveFloat,
+    PositiveInt,
+    field_validator,
+    model_validator,
+)
 
 from picca.data.images import ImageTransform
-from picca.settings import PositiveFraction, Settings
+from picca.rates import Shape
+from picca.settings import Fraction, PositiveFraction, Settings
 
 LARGE_TASK_ROWS = 40_000
 
@@ -17,15 +26,21 @@ class TrainerSettings(Settings):
 
     batch_size: PositiveInt = 1024
     epochs: PositiveInt | Literal["auto"] = "auto"
+    task_epochs: dict[str, PositiveInt] = Field(default_factory=dict)
     steps_per_task: PositiveInt | None = None
     lr_image: NonNegativeFloat = 1.5e-4
     lr_text: NonNegativeFloat = 1e-4
     task_lr_scale: dict[str, PositiveFloat] = Field(default_factory=dict)
+    lr_schedule: Shape = "cosine"
+    lr_floor: Fraction = 0.0
     warmup_steps: NonNegativeInt = 0
+    warmup_fraction: Annotated[float, Field(ge=0, lt=1)] = 0.0
     weight_decay: NonNegativeFloat = 0.05
     clip_norm: PositiveFloat | None = 1.0
     label_smoothing: Annotated[float, Field(ge=0, lt=1)] = 0.0
     crop_scale: tuple[PositiveFraction, PositiveFraction] = (0.9, 1.0)
+    flip: bool = False
+    unaugmented: tuple[str, ...] = ()
     image_views: PositiveInt | None = None
     early_stopping: bool = True
     patience: PositiveInt = 2
@@ -50,14 +65,23 @@ class TrainerSettings(Settings):
             raise ValueError("the smaller fraction goes first")
         return scale
 
-    def transform(self, preprocess: PreprocessCfg) -> ImageTransform:
-        return ImageTransform(preprocess, self.crop_scale, self.image_views)
+    @model_validator(mode="after")
+    def _one_cycle_has_its_own_ends(self) -> Self:
+        for key in ("warmup_steps", "warmup_fraction", "lr_floor") if self.lr_schedule == "one_cycle" else ():
+            if getattr(self, key):
+                raise ValueError(f"{key} has no effect on lr_schedule=one_cycle. Use lr_schedule=cosine")
+        return self
 
-    def steps_for(self, rows: int) -> int:
+    def transform(self, preprocess: PreprocessCfg) -> ImageTransform:
+        return ImageTransform(preprocess, self.crop_scale, self.image_views, self.flip)
+
+    def steps_for(self, rows: int, epochs: int | None = None) -> int:
         """The steps for a task of `rows` rows. `auto` is the paper's: three epochs if small, one if large."""
-        epochs = (3 if rows < LARGE_TASK_ROWS else 1) if self.epochs == "auto" else self.epochs
+        epochs = epochs or ((3 if rows < LARGE_TASK_ROWS else 1) if self.epochs == "auto" else self.epochs)
         return self.steps_per_task or epochs * math.ceil(rows / self.batch_size)
 
     def validates(self, rows: int) -> bool:
         """Whether a validation comes before the last step. If not, early stopping has nothing to choose."""
-        return (self.validate_every or math.ceil(rows / self.batch_size)) < self.steps_for(rows)
+        return (self.validate_every or math.ceil(rows / self.batch_size)) < self.steps_for(rows) or any(
+            epochs > 1 for epochs in self.task_epochs.values()
+        )

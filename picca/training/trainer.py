@@ -23,6 +23,7 @@ from picca.training.continuation import EarlierRun
 from picca.training.early_stopping import EarlyStopping
 from picca.training.learner import Learner
 from picca.training.optimiser import Optimiser, require_parameters
+from picca.training.probe import TaskProbe
 from picca.training.schedule import TaskSchedule
 from picca.training.settings import TrainerSettings
 
@@ -98,6 +99,7 @@ class Trainer:
             self.history.evaluations.append(Evaluation({}, {}, {}))
         else:
             self.learner.load_state_dict(state)
+            self.history.state_mb[self.track.tasks[finished - 1].name] = self.learner.state_mb()
             self.history.step_seconds = state["history"]["step_seconds"]
             self._evaluate()
 
@@ -105,6 +107,7 @@ class Trainer:
         method = self.learner.method
         if self.position.step == 0:
             self.monitor.phase(task.name, None)
+            self._probe(task)
             with self.learner.at_boundary(task, "start"):
                 method.start_task(task, self.embedder)
         if schedule := self._schedule(task):
@@ -119,7 +122,19 @@ class Trainer:
         )
         with self.embedder.stop.postponed(), self.learner.at_boundary(task, "end"):
             method.end_task(task, self.embedder)
+        self.history.state_mb[task.name] = self.learner.state_mb()
         self._optimiser, self._stopping = None, EarlyStopping()
+
+    def _probe(self, task: Task) -> None:
+        if self.learner.method.overrides("probe") and (schedule := self._schedule(task)):
+            optimiser, fixed = (
+                partial(self._new_optimiser, task, schedule),
+                bool(self.settings.steps_per_task),
+            )
+            with self.learner.at_boundary(task, "probe"):
+                self.learner.method.probe(
+                    task, TaskProbe(self.learner, self.embedder, schedule, optimiser, fixed)
+                )
 
     def _train(self, schedule: TaskSchedule, optimiser: Optimiser) -> None:
         settings, position = self.settings, self.position
@@ -157,23 +172,22 @@ class Trainer:
         return schedule.pixels(step) if isinstance(images, Lookup) and not encoder.feature_cache else images
 
     def _schedule(self, task: Task) -> TaskSchedule:
-        transform = self.settings.transform(self.learner.encoder.preprocess)
-        return TaskSchedule(
-            self.learner.method.train_tasks(task), self.settings, transform, self.seed, self.world
-        )
+        method, transform = self.learner.method, self.settings.transform(self.learner.encoder.preprocess)
+        return TaskSchedule(method.train_tasks(task), self.settings, transform, self.seed, self.world, method)
 
     def _new_optimiser(self, task: Task, schedule: TaskSchedule) -> Optimiser:
         settings, (first, *others) = self.settings, schedule.tasks
         warms_up = self.track.protocol.warms_up_each_task or first is self.track.tasks[0]
         scale = 1.0 if others else settings.task_lr_scale.get(first.name, 1.0)
-        build, warmup = partial(self.learner.method.optimiser, task), settings.warmup_steps * warms_up
-        return Optimiser(self.learner.parameters(), settings, len(schedule), warmup, scale, build)
+        warmup = (settings.warmup_steps or int(settings.warmup_fraction * len(schedule))) * warms_up
+        build, parameters = partial(self.learner.method.optimiser, task), self.learner.parameters()
+        return Optimiser(parameters, settings, len(schedule), warmup, scale, build, schedule.per_epoch)
 
     def _scores_may_change(self, finished: int) -> bool:
         method = self.learner.method
         if not finished or self.track.protocol.label_space_grows or finished <= self.track.inherited:
             return True
-        at_boundaries = any(map(method.overrides, ("grow", "start_task", "end_task")))
+        at_boundaries = any(map(method.overrides, ("grow", "probe", "start_task", "end_task")))
         return method.fits or at_boundaries or bool(method.train_tasks(self.track.tasks[finished - 1]))
 
     def _held_out_is_outdated(self, finished: int) -> bool:

@@ -28,9 +28,13 @@ class ImageTower(Tower):
         return pixels
 
     def trained(self, frozen: Tensor) -> Tensor:
-        return self.model.encode_image(self._standardise(frozen))
+        return self.model.encode_image(self.standardise(frozen))
 
-    def _standardise(self, pixels: Tensor) -> Tensor:
+    def unprojected(self, frozen: Tensor) -> Tensor:
+        """`trained` without the last projection, in towers that keep theirs apart."""
+        return self.trained(frozen)
+
+    def standardise(self, pixels: Tensor) -> Tensor:
         """uint8 [N, 3, H, W] to what the tower was trained on."""
         config, like = self.preprocess_cfg, self.model.logit_scale
         mean, std = (
@@ -82,9 +86,12 @@ class ClassTokenTower(ImageTower):
         return transformer.through(self._lower(), self._tokens(pixels), causal=False)
 
     def trained(self, frozen: Tensor) -> Tensor:
-        visual, is_pixels = self.model.visual, frozen.ndim == 4
-        if is_pixels and not self._runs_blocks_in_turn():
+        if frozen.ndim == 4 and not self._runs_blocks_in_turn():
             return super().trained(frozen)
+        return self.unprojected(frozen) @ self.model.visual.proj
+
+    def unprojected(self, frozen: Tensor) -> Tensor:
+        visual, is_pixels = self.model.visual, frozen.ndim == 4
         x, start = (self._tokens(frozen), 0) if is_pixels else (frozen, self._depth)
         if x.ndim == 2:
             pooled = visual.ln_post(x)
@@ -92,7 +99,7 @@ class ClassTokenTower(ImageTower):
             pooled = visual.ln_post(self._pooled(x, start))
         else:
             pooled, _ = visual._pool(transformer.through(visual.transformer.resblocks[start:], x, False))
-        return pooled @ visual.proj
+        return pooled
 
     @property
     def _pools_early(self) -> bool:
@@ -122,7 +129,7 @@ class ClassTokenTower(ImageTower):
         return [visual.class_embedding, visual.positional_embedding, *layers]
 
     def _tokens(self, pixels: Tensor) -> Tensor:
-        return self.model.visual._embeds(self._standardise(pixels))
+        return self.model.visual._embeds(self.standardise(pixels))
 
     def _pooled(self, tokens: Tensor, start: int) -> Tensor:
         first = torch.zeros(len(tokens), dtype=torch.long, device=tokens.device)
@@ -153,7 +160,7 @@ class ResNetTower(ImageTower):
         if not self.frozen_blocks:
             return pixels
         layers = self._identity, self.model.logit_scale.dtype
-        return MEMO(layers, lambda pixels: self._lower()(self._standardise(pixels)), pixels)
+        return MEMO(layers, lambda pixels: self._lower()(self.standardise(pixels)), pixels)
 
     def trained(self, frozen: Tensor) -> Tensor:
         if frozen.shape[1] == 3:  # pixels

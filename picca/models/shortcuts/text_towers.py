@@ -19,6 +19,8 @@ from picca.models.shortcuts.tower import Tower
 class TextTower(Tower):
     """Runs the full context. SigLIP and CoCa pool in ways that see the padding."""
 
+    stays_causal = False  # a method's promise that its changes let no token read a later one
+
     def lengths(self, tokens: Tensor) -> Tensor:
         """How many leading tokens of each row can affect its embedding."""
         return torch.full((len(tokens),), tokens.shape[1])
@@ -43,7 +45,8 @@ class CausalTower(TextTower):
 
     def lengths(self, tokens: Tensor) -> Tensor:
         # The end token has the highest id. Counting zeros would be wrong: 0 is both padding and "!".
-        return tokens.argmax(1) + 1 if self._causal and self._is_stock() else super().lengths(tokens)
+        trims = self._runs_blocks_in_turn() and (self.stays_causal or self._is_stock())
+        return tokens.argmax(1) + 1 if trims else super().lengths(tokens)
 
     def split(self) -> None:
         model, self.frozen_blocks = self.model, 0

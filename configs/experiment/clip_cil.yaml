@@ -1,0 +1,18 @@
+# @package _global_
+defaults:
+  - override /backbone: vit_b32
+  - override /track: cil
+  - override /trainer: clip
+
+adapter:
+  image_blocks: 1
+  text_blocks: 1
+
+track:
+  steps: 5
+  held_out: [cifar10]
+  max_test: 500
+
+data:
+  reference_images: flickr8k
+  reference_texts: coco

@@ -1,0 +1,31 @@
+# @package _global_
+defaults:
+  - override /adapter: none
+
+method:
+  _target_: picca.methods.clap4clip.CLAP4CLIP
+  name: clap4clip
+  routing: auto  # batch, as published: texts attend to the whole test batch; image; auto: image on CIL
+  memory: 2000   # samples; its authors keep 20 a class on ImageNet-R
+  samples: 20
+  prior_weight: 1e-3
+  template_weight: 15.0
+  dropout: 0.1
+  feed_forward: 2048
+  memory_epochs: 2
+  memory_lr: 1.6e-4
+  routing_batch: 32
+
+sgd_lr: 1.6e-3
+
+trainer:
+  name: clap4clip
+  batch_size: 32
+  epochs: 5
+  lr_image: ${sgd_lr}
+  lr_text: ${sgd_lr}
+  warmup_fraction: 0.3
+  weight_decay: 0.0
+  clip_norm: null
+  image_views: 1
+  early_stopping: false

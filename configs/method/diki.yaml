@@ -1,0 +1,26 @@
+# @package _global_
+defaults:
+  - override /adapter: none
+
+method:
+  _target_: picca.methods.diki.DIKI
+  name: diki
+  routing: auto  # batch, image; auto: by batch only where tests give a task id
+  length: 8      # keys and values per task and block
+  depth: 8       # the lowest of each tower's adapted blocks
+  ridge: 1e-7
+  routing_batch: 256
+
+sgd_lr: 5.0
+
+trainer:
+  name: diki
+  batch_size: 128
+  epochs: 10
+  lr_image: ${sgd_lr}
+  lr_text: ${sgd_lr}
+  lr_floor: 1e-3
+  weight_decay: 0.0
+  clip_norm: null
+  image_views: 1
+  patience: 10  # all epochs run, and the best is kept

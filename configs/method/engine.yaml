@@ -1,0 +1,28 @@
+# @package _global_
+defaults:
+  - override /adapter: none
+
+method:
+  _target_: picca.methods.engine.ENGINE
+  name: engine
+  descriptions: engine_descriptions.json  # under data.root, unless absolute
+  description_weight: 2.0
+  image_weight: 0.5   # its authors use 2 for ImageNet-R
+  noise: 0.25
+  gaussian_weight: 0.8
+  rerank_weight: 0.5  # and 0.8
+  rerank_top: 5
+
+sgd_lr: 0.05
+
+trainer:
+  name: engine
+  batch_size: 64
+  epochs: 10
+  lr_image: ${sgd_lr}
+  lr_text: ${sgd_lr}
+  lr_schedule: cosine_by_epoch
+  weight_decay: 0.05
+  clip_norm: null
+  image_views: 1
+  early_stopping: false

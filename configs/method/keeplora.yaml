@@ -1,0 +1,26 @@
+# @package _global_
+method:
+  _target_: picca.methods.keeplora.KeepLoRA
+  name: keeplora
+  input_energy: 0.99
+  image_weight_energy: 0.85
+  text_weight_energy: 0.2
+
+adapter:
+  rank: 16
+  alpha: 1
+  dropout: 0.0
+  targets: [q, k, v, out]
+
+trainer:
+  name: keeplora
+  batch_size: 64
+  epochs: 10
+  task_epochs: {sun397: 5}
+  lr_image: 1e-3
+  lr_text: 1e-3
+  lr_schedule: one_cycle
+  weight_decay: 0.01
+  clip_norm: null
+  image_views: 1
+  early_stopping: false

@@ -1,0 +1,28 @@
+# @package _global_
+method:
+  _target_: picca.methods.mg_clip.MGCLIP
+  name: mg_clip
+  gap_change: 0.1  # that ends the trial; null: no trial, and trainer.epochs holds
+  head_weight: 0.8
+  head_epochs: 3
+  head_lr: 5e-4
+  head_batch: 64
+
+adapter:
+  rank: 8
+  alpha: 1
+  dropout: 0.0
+  targets: [k, v]
+
+trainer:
+  name: mg_clip
+  batch_size: 128
+  epochs: 10  # of the trial, at most
+  lr_image: 1e-3
+  lr_text: 1e-3
+  lr_schedule: cosine_by_epoch
+  lr_floor: 0.01
+  weight_decay: 0.0
+  clip_norm: null
+  image_views: 1
+  early_stopping: false

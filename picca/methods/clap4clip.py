@@ -1,0 +1,183 @@
+"""CLAP4CLIP (Jha et al., NeurIPS 2024): sampled text features, guided by the images, with a replay memory."""
+
+import math
+from typing import Any
+
+import torch
+from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt
+from torch import Tensor, nn
+from torch.nn.functional import cross_entropy, normalize, softplus
+
+from picca.data.datasets import DataSettings
+from picca.data.prompts import Prompt
+from picca.methods.base import Embedder, Method, MethodContext, ParameterGroup, Step
+from picca.methods.batch import Batch
+from picca.methods.disclosure import Disclosure
+from picca.methods.parts.blocks import require_frozen
+from picca.methods.parts.classes import ClassTable
+from picca.methods.parts.fitting import minimise
+from picca.methods.parts.routing import RoutingSettings
+from picca.rates import RateCurve
+from picca.tracks.classification import labels_of
+from picca.tracks.protocols import Protocol
+from picca.tracks.task import Task
+
+LEAST_DEVIATION = 1e-3
+CHUNK_ROWS = 64
+
+
+class CLAPSettings(RoutingSettings):
+    memory: NonNegativeInt = 2000  # samples, shared equally by the seen classes
+    samples: PositiveInt = 20
+    prior_weight: NonNegativeFloat = 1e-3
+    template_weight: NonNegativeFloat = 15.0
+    dropout: float = Field(0.1, ge=0, lt=1)
+    feed_forward: PositiveInt = 2048
+    memory_epochs: NonNegativeInt = 2  # this and the next are for the balanced phase after each later task
+    memory_lr: PositiveFloat = 1.6e-4
+    routing_batch: PositiveInt = 32
+
+
+class GaussianHead(nn.Module):
+    def __init__(self, dim: int) -> None:
+        super().__init__()
+        self.mean, self.deviation = nn.Linear(dim, dim), nn.Linear(dim, dim)
+
+    def forward(self, text: Tensor) -> tuple[Tensor, Tensor]:
+        return self.mean(text), (1 - LEAST_DEVIATION) * softplus(self.deviation(text)) + LEAST_DEVIATION
+
+
+class CLAP4CLIP(Method):
+    Settings = CLAPSettings
+    kinds = ("classification",)
+    checked_with = ("method.feed_forward=32",)
+    template_means: Tensor  # this and the next: [seen classes, d], over each class's prompts
+    template_variances: Tensor
+    memory: Tensor  # [samples, d]. CLIP is frozen, so an image's embedding stands for it
+    memory_labels: Tensor
+
+    def __init__(self, settings: CLAPSettings, run: MethodContext) -> None:
+        super().__init__(settings, run)
+        require_frozen(self)
+        self.decoder = nn.TransformerDecoderLayer(
+            run.encoder.dim, 1, settings.feed_forward, settings.dropout, "gelu", batch_first=True
+        )
+        self.heads: Any = nn.ModuleList()
+        self._classes, self._sizes = ClassTable(), list[int]()
+        for name in ("template_means", "template_variances", "memory"):
+            self.register_buffer(name, run.encoder.no_embeddings())
+        self.register_buffer("memory_labels", torch.zeros(0, dtype=torch.long))
+
+    @classmethod
+    def refusal(cls, settings: CLAPSettings, protocol: Protocol) -> str | None:
+        return (
+            None
+            if protocol.label_space_grows
+            else "it has no head for classes that are still to come. Use track=cil"
+        )
+
+    @classmethod
+    def disclose(cls, settings: CLAPSettings, protocol: Protocol, data: DataSettings) -> Disclosure:
+        keeps = f"task weights and up to {settings.memory:,} samples"
+        return Disclosure(keeps, "tasks", single_domain_batches=settings.by_batch(protocol.gives_task_id))
+
+    def grow(self, task: Any) -> None:
+        self._classes.add(task)
+        self._sizes.append(len(task.classes))
+        self.heads.requires_grad_(False).append(GaussianHead(self.run.encoder.dim))
+
+    def optimiser(self, task: Task, groups: list[ParameterGroup]) -> torch.optim.Optimizer:
+        return torch.optim.SGD(groups)
+
+    @torch.no_grad()
+    def start_task(self, task: Any, embedder: Embedder) -> None:
+        prompts = [Prompt(name, template).text for name in task.classes for template in task.templates]
+        text = embedder.texts(prompts).unflatten(0, (len(task.classes), -1))
+        variances = text.var(1, correction=min(1, len(task.templates) - 1))
+        self.template_means = torch.cat([self.template_means, text.mean(1)])
+        self.template_variances = torch.cat([self.template_variances, variances])
+        head = self.heads[-1]
+        for layer, rows in (head.mean, self.template_means), (head.deviation, self.template_variances):
+            layer.weight.copy_(rows.mT @ rows / len(rows))
+
+    def task_loss(self, step: Step) -> Tensor:
+        """The batch is joined by the memory, in its proportion to the task's rows."""
+        count = round(len(step.image) * len(self.memory) / len(step.task.splits.train))
+        old = torch.randperm(len(self.memory))[:count]
+        labels = torch.cat([step.own_text + sum(self._sizes[:-1]), self.memory_labels[old]])
+        self._terms = self._losses(torch.cat([step.image, self.memory[old]]), labels, len(self.heads) - 1)
+        return self._terms.pop("task")
+
+    def losses(self, step: Step) -> dict[str, Tensor]:
+        return self._terms
+
+    def end_task(self, task: Task, embedder: Embedder) -> None:
+        settings = self.settings
+        self._refill_memory(task, embedder)
+        if len(self.heads) > 1 and len(self.memory):
+            size = self.run.batch_size or settings.routing_batch
+            steps = settings.memory_epochs * math.ceil(len(self.memory) / size)
+
+            def loss(batch: Tensor) -> Tensor:
+                return torch.stack(
+                    list(self._losses(self.memory[batch], self.memory_labels[batch], 0).values())
+                ).sum()
+
+            optimiser = torch.optim.SGD(self.heads.parameters(), settings.memory_lr)
+            minimise(loss, optimiser, len(self.memory), size, steps, RateCurve(steps).rate)
+
+    def logits(self, batch: Batch) -> Tensor:
+        """The logit is linear in the sample z, so its mean over samples is that of z = μ."""
+        numbers = self._classes.numbers(batch.classes, batch.image.device)
+        if batch.embedder is None or not len(numbers) or (numbers >= len(self.template_means)).any():
+            return batch.cosines(batch.scale)
+        by_batch = self.settings.by_batch(batch.task is not None)
+        scores = []
+        for image in batch.image.split(self.settings.routing_batch if by_batch else CHUNK_ROWS):
+            contexts = image[None] if by_batch else image[:, None]
+            text, mean, _ = self._guided(contexts)
+            scores.append((batch.scale * contexts @ (text + mean).mT).flatten(0, 1))
+        return torch.cat(scores)[:, numbers]
+
+    def _guided(self, contexts: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+        """h, μ and σ, each [contexts, seen classes, d]. A context is the images that the texts attend to."""
+        text = normalize(self.template_means).expand(len(contexts), -1, -1)
+        tasks = torch.arange(len(self._sizes)).repeat_interleave(torch.tensor(self._sizes)).to(text.device)
+        text = text + self.decoder(text, contexts, tgt_mask=tasks[:, None] != tasks)
+        outputs = [head(part) for head, part in zip(self.heads, text.split(self._sizes, 1), strict=True)]
+        mean, deviation = (torch.cat(parts, 1) for parts in zip(*outputs, strict=True))
+        return text, mean, deviation
+
+    def _losses(self, image: Tensor, labels: Tensor, first_task: int) -> dict[str, Tensor]:
+        """The two further terms are summed over the tasks from `first_task` on."""
+        settings, (text, mean, deviation) = self.settings, (it[0] for it in self._guided(image[None]))
+        samples = mean + deviation * torch.randn(settings.samples, *mean.shape, device=mean.device)
+        logits = self.run.encoder.logit_scale * image @ (text + samples).mT  # [samples, images, classes]
+        parts = (
+            it.split(self._sizes)[first_task:]
+            for it in (mean, deviation, samples.mean(0), self.template_means)
+        )
+        prior = templates = image.new_zeros(())
+        for means, deviations, drawn, own in zip(*parts, strict=True):
+            prior = prior + prior_divergence(means, deviations)
+            templates = templates + cross_entropy(own @ drawn.mT, torch.arange(len(own), device=own.device))
+        return {
+            "task": cross_entropy(logits.flatten(0, 1), labels.repeat(settings.samples)),
+            "prior": settings.prior_weight * prior,
+            "templates": settings.template_weight * templates,
+        }
+
+    def _refill_memory(self, task: Task, embedder: Embedder) -> None:
+        quota = self.settings.memory // len(self._classes)
+        rows = task.splits.train.per_class(quota, self.run.seed, "memory", task.name)
+        shuffled = torch.randperm(len(rows))  # so that a later, smaller quota is a random sample too
+        memory = torch.cat([self.memory, embedder.images(rows)[shuffled]])
+        new_labels = labels_of(rows)[shuffled] + sum(self._sizes[:-1])
+        labels = torch.cat([self.memory_labels, new_labels.to(memory.device)])
+        kept = torch.cat([torch.where(labels == label)[0][:quota] for label in range(len(self._classes))])
+        self.memory, self.memory_labels = memory[kept], labels[kept]
+
+
+def prior_divergence(mean: Tensor, deviation: Tensor) -> Tensor:
+    """KL(N(μ, σ²) ‖ N(0, I)), summed over dimensions and averaged over classes."""
+    return ((mean.square() + deviation.square() - 1) / 2 - deviation.log()).sum(1).mean()

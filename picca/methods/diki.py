@@ -1,0 +1,139 @@
+"""DIKI (Tang et al., ECCV 2024): residual attention for each task, weighted by how familiar an image is."""
+
+import math
+from typing import Any, NamedTuple
+
+import torch
+from pydantic import PositiveFloat, PositiveInt
+from torch import Tensor, nn
+
+from picca.data.datasets import DataSettings
+from picca.methods.base import Embedder, Method, MethodContext, ParameterGroup
+from picca.methods.batch import Batch
+from picca.methods.disclosure import Disclosure
+from picca.methods.parts.blocks import require_frozen, transformer_blocks, width_of
+from picca.methods.parts.routing import RoutingSettings, routed_logits
+from picca.models.attention import SplitAttention
+from picca.tracks.protocols import Protocol
+from picca.tracks.task import Task
+
+NEGLIGIBLE_WEIGHT = 1e-6  # below it, frozen CLIP answers
+TEXT_LEVELS = 8  # per image, the texts' weight is rounded to eighths: each value costs a pass over them
+
+
+class DIKISettings(RoutingSettings):
+    length: PositiveInt = 8  # keys and values per task and block
+    depth: PositiveInt = 8  # the lowest of each tower's adapted blocks
+    ridge: PositiveFloat = 1e-7
+    routing_batch: PositiveInt = 256
+
+
+class Route(NamedTuple):
+    task: int
+    weight: float  # for texts, and for images that have none of their own
+
+
+class ResidualAttention(nn.Module):
+    """Attention(Q, K, V) + w Attention(Q, Kr, Vr), before the output projection."""
+
+    def __init__(self, attention: SplitAttention, width: int, run: MethodContext) -> None:
+        super().__init__()
+        self.inner, self.prefixes, self._width, self._run = attention, nn.ParameterList(), width, run
+
+    def grow(self, length: int) -> None:
+        keys = torch.empty(length, self._width).uniform_(-1, 1)
+        self.prefixes.requires_grad_(False).append(torch.stack([keys, torch.zeros_like(keys)]))
+
+    def forward(
+        self, x: Tensor, k_x: Tensor | None = None, v_x: Tensor | None = None, attn_mask: Tensor | None = None
+    ) -> Tensor:
+        inner, encoder = self.inner, self._run.encoder
+        q, k, v = inner.queries_keys_values(x, k_x, v_x)
+        mixed = inner.attend(q, k, v, attn_mask)
+        if isinstance(route := encoder.route, Route):
+            keys, values = (
+                it.expand(len(q), -1, -1, -1) for it in inner.split_heads(self.prefixes[route.task].to(q))
+            )
+            weight = route.weight if encoder.row_inputs is None else encoder.row_inputs.view(-1, 1, 1, 1)
+            mixed = mixed + weight * inner.attend(q, keys, values)
+        return inner.join_heads(mixed)
+
+
+class DIKI(Method):
+    Settings = DIKISettings
+    keeps_text_causal = True
+    means: Tensor  # [tasks, d], of frozen image embeddings
+    covariances: Tensor
+
+    def __init__(self, settings: DIKISettings, run: MethodContext) -> None:
+        super().__init__(settings, run)
+        require_frozen(self)
+        self.register_buffer("means", torch.zeros(0, run.encoder.dim))
+        self.register_buffer("covariances", torch.zeros(0, run.encoder.dim, run.encoder.dim))
+
+    @classmethod
+    def disclose(cls, settings: DIKISettings, protocol: Protocol, data: DataSettings) -> Disclosure:
+        return Disclosure(
+            "task weights and Gaussians",
+            "tasks",
+            single_domain_batches=settings.by_batch(protocol.gives_task_id),
+            caveat=None if protocol.kind == "classification" and protocol.gives_task_id else "adaptation",
+        )
+
+    def modify_model(self, model: Any) -> None:
+        self._layers = []
+        for blocks in (transformer_blocks(self, "image"), transformer_blocks(self, "text")):
+            for block in list(blocks.values())[: self.settings.depth]:
+                block.attn = ResidualAttention(block.attn, width_of(block), self.run)
+                self._layers.append(block.attn)
+
+    def grow(self, task: Task) -> None:
+        for layer in self._layers:
+            layer.grow(self.settings.length)
+
+    def route(self, task: Task | None) -> Route | None:
+        """Outside training, a frozen pass comes first, and `logits` routes."""
+        return Route(len(self.means) - 1, 1.0) if self.run.encoder.training else None
+
+    def optimiser(self, task: Task, groups: list[ParameterGroup]) -> torch.optim.Optimizer:
+        return torch.optim.SGD(groups)
+
+    def start_task(self, task: Task, embedder: Embedder) -> None:
+        image = embedder.images(task.splits.train).double()
+        covariance = image.mT.cov(correction=min(1, len(image) - 1))
+        self.means = torch.cat([self.means, image.mean(0)[None].to(self.means)])
+        self.covariances = torch.cat([self.covariances, covariance[None].to(self.covariances)])
+
+    def logits(self, batch: Batch) -> Tensor:
+        if batch.embedder is None or not len(self.means):
+            return batch.cosines(batch.scale)
+        gaussians, ridge = zip(self.means, self.covariances, strict=True), self.settings.ridge
+        best, tasks = torch.stack([log_density(batch.image, *each, ridge) for each in gaussians]).max(0)
+        weights = calibration(best, batch.image.shape[1]).to(batch.image)
+        text_weights = (weights * TEXT_LEVELS).round() / TEXT_LEVELS
+        strongest = weights.clone()
+        if self.settings.by_batch(batch.task is not None):
+            for start in range(0, len(tasks), self.settings.routing_batch):
+                part = slice(start, start + self.settings.routing_batch)
+                tasks[part] = tasks[part].bincount().argmax()
+                text_weights[part], strongest[part] = weights[part].mean(), weights[part].max()
+        routes = [
+            Route(task, weight) if strength > NEGLIGIBLE_WEIGHT else None
+            for task, weight, strength in zip(
+                tasks.tolist(), text_weights.tolist(), strongest.tolist(), strict=True
+            )
+        ]
+        return routed_logits(self.run.encoder, batch, routes, weights)
+
+
+def calibration(log_density: Tensor, dim: int) -> Tensor:
+    """sigmoid(log-density / d - 1)."""
+    return (log_density / dim - 1).sigmoid()
+
+
+def log_density(image: Tensor, mean: Tensor, covariance: Tensor, ridge: float) -> Tensor:
+    """Under N(mean, covariance + ridge I), in float64: under d rows, only the ridge gives it full rank."""
+    values, vectors = torch.linalg.eigh(covariance.double())
+    variances = values.clamp_min(0) + ridge
+    distances = (((image.double() - mean) @ vectors).square() / variances).sum(1)
+    return -(distances + (2 * math.pi * variances).log().sum()) / 2

@@ -1,0 +1,231 @@
+"""ENGINE (Zhou et al., ICCV 2025): linear layers on frozen CLIP, guided and reranked by LLM descriptions."""
+
+import json
+import math
+import random
+from pathlib import Path
+from typing import Any
+
+import torch
+from pydantic import NonNegativeFloat, PositiveInt
+from torch import Tensor, nn
+from torch.nn.functional import cross_entropy, normalize
+
+from picca.data.datasets import DataSettings
+from picca.data.prompts import Prompt
+from picca.data.split import Split
+from picca.methods.base import Embedder, Method, MethodContext, MethodSettings, ParameterGroup, Step
+from picca.methods.batch import Batch
+from picca.methods.disclosure import Disclosure
+from picca.methods.parts.blocks import require_frozen
+from picca.methods.parts.classes import ClassTable, class_means
+from picca.methods.resources import descriptions
+from picca.models.encoder import Side
+from picca.seeds import derive_seed, torch_generator
+from picca.settings import Fraction
+from picca.tracks.classification import Classification, labels_of
+from picca.tracks.protocols import Protocol
+from picca.tracks.task import Task
+
+FROZEN = "frozen"  # the route that skips the layers
+MOMENTUM, RERANK_DRAWS, CHUNK_ROWS = 0.9, 3, 1024
+
+
+class ENGINESettings(MethodSettings):
+    descriptions: Path = Path(descriptions.FILE)
+    description_weight: NonNegativeFloat = 2.0
+    image_weight: NonNegativeFloat = 0.5
+    noise: NonNegativeFloat = 0.25  # on pixels, and on the old classes' means
+    gaussian_weight: Fraction = 0.8
+    rerank_weight: Fraction = 0.5
+    rerank_top: PositiveInt = 5
+
+
+class GaussianClassifier(nn.Module):
+    """Class means under one shared precision matrix, which is updated as the authors' code does."""
+
+    means: Tensor
+    precision: Tensor
+
+    def __init__(self) -> None:
+        super().__init__()
+        for name in ("means", "precision"):
+            self.register_buffer(name, torch.zeros(0))
+
+    def extend(self, features: Tensor, labels: Tensor, classes: int) -> None:
+        means = class_means(features, labels, classes)
+        precision = task_precision((features - means[labels]).double())
+        if old := len(self.means):
+            total, shift = old + classes, (self.means.mean(0) - means.mean(0)).double()
+            precision = precision.lerp(self.precision.double(), old / total)
+            precision += old * classes / total**3 * shift.outer(shift)
+        self.means, self.precision = torch.cat([self.means, means]), precision.to(means)
+
+    def forward(self, features: Tensor, classes: Tensor) -> Tensor:
+        means = self.means[classes].double()
+        weights = means @ self.precision.double()
+        return normalize(features.double() @ weights.mT - (weights * means).sum(1) / 2 - math.log(len(means)))
+
+
+class ENGINE(Method):
+    Settings = ENGINESettings
+    prototypes: Tensor  # [seen classes, d], the means of the frozen tower's output
+    noisy: Tensor  # [the present task's rows, d], frozen embeddings of noisy copies
+    described: Tensor  # the seen classes' descriptions as JSON bytes, since tests need them too
+
+    def __init__(self, settings: ENGINESettings, run: MethodContext) -> None:
+        super().__init__(settings, run)
+        require_frozen(self)
+        self.layers: Any = nn.ModuleDict({"image": nn.ModuleList(), "text": nn.ModuleList()})
+        self.gaussian, self._classes = GaussianClassifier(), ClassTable()
+        for name in ("prototypes", "noisy"):
+            self.register_buffer(name, run.encoder.no_embeddings())
+        self.register_buffer("described", torch.zeros(0, dtype=torch.uint8))
+        self._parsed: tuple[int, descriptions.Descriptions] = 0, {}
+        names = [
+            name for task in run.track.tasks if isinstance(task, Classification) for name in task.classes
+        ]
+        if names and run.track.inherited < len(run.track.tasks):
+            file = run.data.root.expanduser() / settings.descriptions.expanduser()
+            self._supplied = descriptions.checked_descriptions(file, names)
+
+    @classmethod
+    def refusal(cls, settings: ENGINESettings, protocol: Protocol) -> str | None:
+        tests_unseen = protocol.kind in ("classification", None) and not protocol.label_space_grows
+        return (
+            "it has no statistics for classes that are still to come. Use track=cil" if tests_unseen else None
+        )
+
+    @classmethod
+    def disclose(cls, settings: ENGINESettings, protocol: Protocol, data: DataSettings) -> Disclosure:
+        if protocol.kind != "classification":
+            return Disclosure("task weights", "tasks", caveat="adaptation")
+        return Disclosure("task weights and class statistics", "classes", "LLM descriptions")
+
+    def grow(self, task: Task) -> None:
+        self._classes.add(task)
+        for layers in self.layers.values():
+            layers.requires_grad_(False).append(nn.Linear(self.run.encoder.dim, self.run.encoder.dim))
+
+    def project(self, side: Side, features: Tensor) -> Tensor:
+        if self.run.encoder.route == FROZEN or not self.layers[side]:
+            return features
+        return torch.stack([layer(features) for layer in self.layers[side]]).sum(0)
+
+    def optimiser(self, task: Task, groups: list[ParameterGroup]) -> torch.optim.Optimizer:
+        return torch.optim.SGD(groups, momentum=MOMENTUM)
+
+    def start_task(self, task: Task, embedder: Embedder) -> None:
+        rows = task.splits.train
+        if self.settings.image_weight:
+            self.noisy = self._embed_noisy(rows, embedder, task.name)
+        if isinstance(task, Classification):
+            labels, classes = labels_of(rows).to(self.prototypes.device), len(task.classes)
+            means = class_means(embedder.image_features(rows), labels, classes)
+            self.prototypes = torch.cat([self.prototypes, means])
+            self.gaussian.extend(normalize(embedder.image_features(rows, projected=False)), labels, classes)
+            content = json.dumps(descriptions.among(self._supplied, self._classes.names)).encode()
+            self.described = torch.frombuffer(bytearray(content), dtype=torch.uint8).to(self.described)
+
+    def task_loss(self, step: Step) -> Tensor:
+        """InfoNCE on the batch and one noisy mean of each old class. Repeated classes count as negatives."""
+        if not isinstance(step.task, Classification):
+            return super().task_loss(step)
+        old = self.prototypes[: len(self.prototypes) - len(step.task.classes)]
+        replayed = normalize(self.project("image", old + self.settings.noise * torch.randn_like(old)))
+        logits = step.scale.log() * torch.cat([step.image, replayed]) @ self._row_texts(step)[1].mT
+        return (_diagonal_loss(logits) + _diagonal_loss(logits.mT)) / 2
+
+    def losses(self, step: Step) -> dict[str, Tensor]:
+        settings, terms = self.settings, {}
+        if settings.image_weight:
+            noisy = self.noisy[step.task.splits.train.positions_of(step.rows)]
+            terms["noisy_images"] = settings.image_weight * _diagonal_loss(step.image @ noisy.mT)
+        if settings.description_weight and isinstance(step.task, Classification):
+            (names, text), rng = self._row_texts(step), random.Random(derive_seed(*step.key, "descriptions"))
+            with self.run.encoder.routed(FROZEN):
+                described = step.towers.fixed_texts([self._describe(name, None, rng) for name in names])
+            terms["descriptions"] = settings.description_weight * _diagonal_loss(text @ described.mT)
+        return terms
+
+    def end_task(self, task: Task, embedder: Embedder) -> None:
+        self.noisy = self.run.encoder.no_embeddings()
+
+    def logits(self, batch: Batch) -> Tensor:
+        numbers = self._classes.numbers(batch.classes, batch.image.device)
+        if batch.embedder is None or not len(numbers) or (numbers >= len(self.prototypes)).any():
+            return batch.cosines(batch.scale.log())  # the authors' code leaves the scale's exponential out
+        cosines, settings = batch.cosines(), self.settings
+        names = [self._classes.names[number] for number in numbers.tolist()]
+        with self.run.encoder.routed(FROZEN):
+            if settings.rerank_weight and settings.rerank_top > 1:
+                parts = zip(
+                    cosines.split(CHUNK_ROWS),
+                    batch.embedder.images(batch.rows).split(CHUNK_ROWS),
+                    strict=True,
+                )
+                reranked = torch.cat([self._rerank(*part, names, batch.embedder) for part in parts])
+                cosines = cosines.lerp(reranked, settings.rerank_weight)
+            features = normalize(batch.embedder.image_features(batch.rows, projected=False))
+        return cosines.double().lerp(self.gaussian(features, numbers), settings.gaussian_weight)
+
+    def _row_texts(self, step: Step) -> tuple[list[str], Tensor]:
+        """The class name and the prompt's embedding of each image, and then of each old class."""
+        task: Any = step.task
+        names = [task.classes[label] for label in step.texts.positive.tolist()]
+        names += self._classes.names[: len(self._classes) - len(task.classes)]
+        return names, step.towers.texts([Prompt(name, task.templates[0]).text for name in names])
+
+    def _rerank(self, cosines: Tensor, image: Tensor, names: list[str], embedder: Embedder) -> Tensor:
+        """For the top classes, the frozen image's cosine to their descriptions against each other; else 0."""
+        top = cosines.topk(min(self.settings.rerank_top, len(names))).indices
+        pairs = [(own, rival) for row in top.tolist() for own in row for rival in row if rival != own]
+        distinct, total = (
+            {pair: at for at, pair in enumerate(dict.fromkeys(pairs))},
+            torch.zeros_like(cosines),
+        )
+        index = torch.tensor([distinct[pair] for pair in pairs]).view(*top.shape, -1)
+        for draw in range(RERANK_DRAWS):
+            # Drawn by the pair, so that an image's score does not depend on its place in the test set.
+            named = ((names[own], names[rival]) for own, rival in distinct)
+            texts = [
+                self._describe(*it, random.Random(derive_seed(self.run.seed, draw, *it))) for it in named
+            ]
+            described = normalize(embedder.texts(texts)[index].mean(2), dim=-1)
+            total.scatter_add_(1, top, (described * image[:, None]).sum(2))
+        return total / RERANK_DRAWS
+
+    def _describe(self, name: str, rival: str | None, rng: random.Random) -> str:
+        """A description of `name`, against `rival` or against any seen class."""
+        if self._parsed[0] != len(self.described):
+            self._parsed = len(self.described), json.loads(self.described.cpu().numpy().tobytes())
+        rivals = self._parsed[1][descriptions.class_key(name)]
+        options = rivals.get(descriptions.class_key(rival or name)) or rng.choice(list(rivals.values()))
+        return f"{name.replace('_', ' ')} with {rng.choice(options).lower()}"
+
+    def _embed_noisy(self, rows: Split, embedder: Embedder, task: str) -> Tensor:
+        """Noise is added to the standardised pixels, which are then clamped to [0, 1]."""
+        encoder = self.run.encoder
+        black, white = encoder.image_tower.standardise(
+            torch.tensor([0, 255], device=encoder.device).view(2, 1, 1, 1)
+        )
+
+        def embed(pixels: Tensor, part: slice) -> Tensor:
+            generators = (torch_generator(self.run.seed, task, at) for at in range(part.start, part.stop))
+            noise = torch.stack([torch.randn(pixels.shape[1:], generator=it) for it in generators]).to(black)
+            noisy = (encoder.image_tower.standardise(pixels) + self.settings.noise * noise).clamp(0, 1)
+            return encoder.encode_images(255 * (noisy - black) / (white - black))
+
+        with encoder.routed(FROZEN):
+            return embedder.map_images(rows, embed)
+
+
+def task_precision(centred: Tensor) -> Tensor:
+    """d pinv((n - 1) Σ + tr(Σ) I)."""
+    (rows, dim), scatter = centred.shape, centred.mT @ centred
+    ridge = scatter.trace() / max(rows - 1, 1) * torch.eye(dim).to(scatter)
+    return dim * torch.linalg.pinv(scatter + ridge, hermitian=True)
+
+
+def _diagonal_loss(logits: Tensor) -> Tensor:
+    return cross_entropy(logits, torch.arange(len(logits), device=logits.device))

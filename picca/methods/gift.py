@@ -1,0 +1,95 @@
+"""GIFT (Wu et al., CVPR 2025): distil on generated images, and hold the weights that matter to them."""
+
+from typing import Any
+
+import torch
+from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt
+from torch import Tensor
+from torch.nn.functional import cross_entropy
+
+from picca.data.datasets import DataSettings
+from picca.data.split import Split
+from picca.methods.base import MethodContext, MethodSettings, Step
+from picca.methods.disclosure import Disclosure
+from picca.methods.parts.distillation import two_way_distillation
+from picca.methods.parts.old_model import WithOldModel
+from picca.methods.resources import generated
+from picca.tracks.protocols import Protocol
+
+
+class GIFTSettings(MethodSettings):
+    images: str = generated.NAME  # a prepared set
+    any_pairs: bool = False  # draw from all of that set's pairs, and not by class prompt
+    imagenet_classes: int = Field(1000, ge=1, le=1000)
+    pairs_per_task: PositiveInt = 1000
+    pairs_per_step: PositiveInt = 64
+    distillation_weight: NonNegativeFloat = 1.0
+    alignment_weight: NonNegativeFloat = 0.25
+    consolidation_weight: NonNegativeFloat = 1.0
+    temperature: PositiveFloat = 2.0
+
+    def departures(self) -> dict[str, Any]:
+        return {"any_pairs": True} if self.any_pairs else {}
+
+
+class GIFT(WithOldModel):
+    Settings = GIFTSettings
+    checked_with = ("method.pairs_per_step=8",)
+
+    def __init__(self, settings: GIFTSettings, run: MethodContext) -> None:
+        super().__init__(settings, run)
+        self._pairs, tasks = generated.open_pairs(run, settings.images), run.track.tasks
+        self._drawn = {
+            task: self._pairs.splits.train.sample(settings.pairs_per_task, run.seed, task.name)
+            for task in tasks
+        }
+        if not settings.any_pairs and run.track.inherited < len(tasks):
+            pools = [generated.prompt_pool(tasks[:at], settings.imagenet_classes) for at in range(len(tasks))]
+            rows = generated.RowsByPrompt(self._pairs, pools[-1])
+            for task, pool in zip(tasks, pools, strict=True):
+                self._drawn[task] = rows.draw(pool, settings.pairs_per_task, run.seed, task.name)
+
+    @classmethod
+    def disclose(cls, settings: GIFTSettings, protocol: Protocol, data: DataSettings) -> Disclosure:
+        return Disclosure(
+            "old model",
+            outside_data=f"{'pairs' if settings.any_pairs else 'generated images'} ({settings.images})",
+            caveat=None if protocol.kind == "classification" else "adaptation",
+        )
+
+    def losses(self, step: Step) -> dict[str, Tensor]:
+        settings = self.settings
+        terms = self._on_pairs(
+            step, self._drawn[step.task].sample(settings.pairs_per_step, *step.key, "pairs")
+        )
+        weights, old = self.run.encoder.trainable(), self.old.by_name()
+        weights = {name: it for name, it in weights.items() if name not in ("logit_scale", "logit_bias")}
+        gradients = step.towers.gradient(terms["distillation"] + terms["alignment"], list(weights.values()))
+        costs = [
+            consolidation(slope, it - old[name])
+            for (name, it), slope in zip(weights.items(), gradients, strict=True)
+        ]
+        return terms | {"consolidation": settings.consolidation_weight * torch.stack(costs).sum()}
+
+    def _on_pairs(self, step: Step, rows: Split) -> dict[str, Tensor]:
+        settings, texts = self.settings, self._pairs.texts(rows, *step.key, "pairs")
+        own = texts.positive.to(step.image.device)
+        old_image, old_text = self.old.embed(step, rows, texts.strings)
+        teacher = step.scale.detach() * old_image @ old_text[own].mT
+        student = step.scale * step.towers.images(rows) @ step.towers.texts(texts.strings)[own].mT
+        same = (own[:, None] == own).to(student)
+        targets = same / same.sum(1, keepdim=True)
+        by_image, by_text = (
+            cross_entropy(it, targets, label_smoothing=step.label_smoothing) for it in (student, student.mT)
+        )
+        return {
+            "distillation": settings.distillation_weight
+            * two_way_distillation(teacher, student, settings.temperature),
+            "alignment": settings.alignment_weight * (by_image + by_text),
+        }
+
+
+def consolidation(gradient: Tensor, change: Tensor) -> Tensor:
+    """Σ F change², with F = g² / mean(g²). F is 0 where g is, as for LoRA's A while B is 0."""
+    squares = (gradient / gradient.abs().max().clamp_min(1e-30)).square()  # scaled, or g² could underflow
+    return (squares / squares.mean().clamp_min(1e-30) * change.square()).sum()

@@ -1,0 +1,159 @@
+"""LADA (Luo et al., ICML 2025): label-specific vectors on a frozen image tower, and a fresh text adapter."""
+
+import warnings
+from typing import Any, TypeVar
+
+import torch
+from pydantic import NonNegativeFloat, PositiveInt
+from sklearn.cluster import KMeans
+from sklearn.exceptions import ConvergenceWarning
+from sklearn.mixture import GaussianMixture
+from threadpoolctl import threadpool_limits
+from torch import Tensor, nn
+from torch.nn.functional import cross_entropy, normalize, pad
+
+from picca.methods.base import Embedder, Method, MethodContext, MethodSettings, Step
+from picca.methods.batch import Batch
+from picca.methods.disclosure import Disclosure
+from picca.methods.parts.blocks import Bottleneck, BranchedBlock, require_frozen, transformer_blocks, width_of
+from picca.methods.parts.classes import ClassTable, by_class, decided_among_seen
+from picca.tracks.classification import labels_of
+from picca.tracks.task import Task
+
+Estimator = TypeVar("Estimator", KMeans, GaussianMixture)
+
+ADAPTER_SCALE = 0.1
+CHUNK_ROWS = 4096
+
+
+class LADASettings(MethodSettings):
+    vectors: PositiveInt = 16  # this and the next are per class
+    components: PositiveInt = 4
+    replay_weight: NonNegativeFloat = 64.0
+    bottleneck: PositiveInt = 16
+
+
+class TextAdapter(nn.Module):
+    def __init__(self, width: int, hidden: int) -> None:
+        super().__init__()
+        self.norm, self.bottleneck = nn.LayerNorm(width), Bottleneck(width, hidden)
+        self.gain = nn.Parameter(torch.ones(()))
+
+    def reset_parameters(self) -> None:
+        self.norm.reset_parameters()
+        self.bottleneck.reset_parameters()
+        nn.init.ones_(self.gain)
+
+    def forward(self, x: Tensor) -> Tensor:
+        return ADAPTER_SCALE * self.gain * self.bottleneck(self.norm(x))
+
+
+class LADA(Method):
+    Settings = LADASettings
+    kinds = ("classification",)
+    keeps_text_causal = True
+    disclosure = Disclosure("class vectors and Gaussians", "classes")
+    in_use: Tensor  # [classes, vectors]: a class with few images has fewer vectors
+    texts: Tensor  # [finished classes, d], as tuned
+    means: Tensor  # this and the next three have a row for each Gaussian component
+    deviations: Tensor
+    weights: Tensor
+    labels: Tensor
+
+    def __init__(self, settings: LADASettings, run: MethodContext) -> None:
+        super().__init__(settings, run)
+        require_frozen(self)
+        self._classes, self.vectors = ClassTable(), nn.ParameterList()
+        self.register_buffer("in_use", torch.zeros(0, settings.vectors, dtype=torch.bool))
+        for name, shape in ("texts", [run.encoder.dim]), ("means", [run.encoder.dim]), ("deviations", [1]):
+            self.register_buffer(name, torch.zeros(0, *shape))
+        self.register_buffer("weights", torch.zeros(0))
+        self.register_buffer("labels", torch.zeros(0, dtype=torch.long))
+
+    def modify_model(self, model: Any) -> None:
+        self._adapters = []
+        for name, block in transformer_blocks(self, "text").items():
+            self._adapters.append(adapter := TextAdapter(width_of(block), self.settings.bottleneck))
+            model.set_submodule(name, BranchedBlock(block, adapter, self.run))
+
+    def grow(self, task: Any) -> None:
+        self._classes.add(task)
+        vectors = torch.zeros(len(task.classes), self.settings.vectors, self.run.encoder.dim)
+        self.vectors.requires_grad_(False).append(vectors)
+
+    def route(self, task: Task | None) -> str | None:
+        """The adapter is in use only until its task's texts are stored."""
+        return "tuned" if len(self.texts) < len(self._classes) else None
+
+    @torch.no_grad()
+    def start_task(self, task: Any, embedder: Embedder) -> None:
+        for adapter in self._adapters:
+            adapter.reset_parameters()
+        vectors, rows = self.vectors[-1], task.splits.train
+        images = by_class(embedder.images(rows), labels_of(rows), len(vectors))
+        counts = torch.tensor([min(len(own), vectors.shape[1]) for own in images])
+        for own, count, out in zip(images, counts.tolist(), vectors, strict=True):
+            if count:
+                out[:count] = torch.from_numpy(_fit(KMeans(count, n_init=10), own).cluster_centers_)
+        self.in_use = torch.cat(
+            [self.in_use, (torch.arange(vectors.shape[1]) < counts[:, None]).to(self.in_use)]
+        )
+
+    def task_loss(self, step: Step) -> Tensor:
+        """Cross-entropy over all seen classes, on the batch and one sample from each old component."""
+        samples = normalize(self.means + self.deviations * torch.randn_like(self.means))
+        image, text = torch.cat([step.image, samples]), torch.cat([self.texts, step.text])
+        labels = torch.cat([step.own_text + len(self.texts), self.labels])
+        weights = pad(self.settings.replay_weight * self.weights, (len(step.image), 0), value=1)
+        logits = step.scale * image @ text.mT + self._affinities(image)
+        losses = cross_entropy(logits, labels, reduction="none", label_smoothing=step.label_smoothing)
+        return (weights * losses).mean()
+
+    def end_task(self, task: Any, embedder: Embedder) -> None:
+        rows = task.splits.train
+        features = by_class(embedder.image_features(rows), labels_of(rows), len(task.classes))
+        for label, own in enumerate(features, len(self.texts)):
+            if len(own):
+                self._remember(label, own)
+        self.texts = torch.cat([self.texts, embedder.texts(task.texts(rows).strings)])
+
+    def logits(self, batch: Batch) -> Tensor:
+        scores, numbers = batch.cosines(batch.scale), self._classes.numbers(batch.classes, batch.image.device)
+        if batch.embedder is None or not (seen := numbers < len(self.in_use)).any():
+            return scores
+        if (finished := numbers < len(self.texts)).any():
+            scores[:, finished] = batch.scale * batch.image @ self.texts[numbers[finished]].mT
+        affinities = torch.cat([self._affinities(image) for image in batch.image.split(CHUNK_ROWS)])
+        return decided_among_seen(scores, seen, scores[:, seen] + affinities[:, numbers[seen]])
+
+    def _affinities(self, image: Tensor) -> Tensor:
+        """[N, seen classes]. Each task's are computed apart, so that the frozen ones need no gradient."""
+        parts = zip(self.vectors, self.in_use.split([len(it) for it in self.vectors]), strict=True)
+        return torch.cat([affinity(image, vectors, in_use) for vectors, in_use in parts], 1)
+
+    def _remember(self, label: int, features: Tensor) -> None:
+        count = min(len(features), self.settings.components)
+        twice = features.expand(2, -1) if len(features) == 1 else features  # scikit-learn needs two rows
+        mixture = _fit(GaussianMixture(count, covariance_type="spherical"), twice)
+        deviations = mixture.covariances_[:, None] ** 0.5
+        new = {
+            "means": mixture.means_,
+            "deviations": deviations,
+            "weights": mixture.weights_,
+            "labels": [label] * count,
+        }
+        for name, values in new.items():
+            old = self.get_buffer(name)
+            setattr(self, name, torch.cat([old, torch.as_tensor(values).to(old)]))
+
+
+def affinity(image: Tensor, vectors: Tensor, in_use: Tensor) -> Tensor:
+    """Σₘ exp(v·m - 1) over each class's vectors m."""
+    return ((torch.einsum("nd,cmd->ncm", image, vectors) - 1).exp() * in_use).sum(2)
+
+
+def _fit(estimator: Estimator, features: Tensor) -> Estimator:
+    """On one thread, so that every process gets the same bits."""
+    with threadpool_limits(1), warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
+        estimator.set_params(random_state=int(torch.randint(2**31, ())))
+        return estimator.fit(features.double().cpu().numpy())

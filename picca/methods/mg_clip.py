@@ -1,0 +1,108 @@
+"""MG-CLIP (Huang et al., ICCV 2025): stop before the modality gap moves, and add a cosine head on images."""
+
+import math
+from contextlib import closing
+
+import torch
+from pydantic import NonNegativeInt, PositiveFloat, PositiveInt
+from torch import Tensor
+from torch.nn.functional import cross_entropy, normalize, one_hot
+
+from picca.data.datasets import DataSettings
+from picca.methods.base import Embedder, Method, MethodContext, MethodSettings, Probe
+from picca.methods.batch import Batch
+from picca.methods.disclosure import Disclosure
+from picca.methods.parts.classes import ClassTable, class_means, decided_among_seen
+from picca.methods.parts.fitting import minimise
+from picca.rates import RateCurve
+from picca.settings import Fraction
+from picca.tracks.classification import Classification, labels_of
+from picca.tracks.protocols import Protocol
+from picca.tracks.task import Task
+
+GAP_ROWS = 8192  # of the first task, on which the gap is measured
+HEAD_FLOOR = 0.01
+
+
+class MGCLIPSettings(MethodSettings):
+    gap_change: PositiveFloat | None = 0.1  # that ends the trial; null: no trial, and trainer.epochs holds
+    head_weight: Fraction = 0.8
+    head_epochs: NonNegativeInt = 3
+    head_lr: PositiveFloat = 5e-4
+    head_batch: PositiveInt = 64
+
+
+class MGCLIP(Method):
+    Settings = MGCLIPSettings
+    chosen_epochs: Tensor  # 0 until the trial has run
+    head: Tensor  # [finished classes, d]
+
+    def __init__(self, settings: MGCLIPSettings, run: MethodContext) -> None:
+        super().__init__(settings, run)
+        self._classes = ClassTable()
+        self.register_buffer("chosen_epochs", torch.tensor(0))
+        self.register_buffer("head", torch.zeros(0, run.encoder.dim))
+
+    @classmethod
+    def disclose(cls, settings: MGCLIPSettings, protocol: Protocol, data: DataSettings) -> Disclosure:
+        if protocol.kind not in ("classification", None):
+            return Disclosure(caveat="adaptation")
+        return Disclosure(
+            "class vectors", "classes", caveat=None if protocol.label_space_grows else "adaptation"
+        )
+
+    def grow(self, task: Task) -> None:
+        self._classes.add(task)
+
+    def epochs(self, task: Task) -> int | None:
+        return int(self.chosen_epochs) or None
+
+    def probe(self, task: Task, probe: Probe) -> None:
+        """A trial on the first task fixes the epochs of all."""
+        if task is not self.run.track.tasks[0] or probe.steps_are_fixed or not self.settings.gap_change:
+            return
+        before, chosen = self._wrong_cosine(task, probe.embedder), 1
+        with closing(probe.trial()) as trial:
+            for epoch in trial:
+                if abs(self._wrong_cosine(task, probe.embedder) - before) > self.settings.gap_change * abs(
+                    before
+                ):
+                    break
+                chosen = epoch
+        self.chosen_epochs.fill_(chosen)
+
+    def end_task(self, task: Task, embedder: Embedder) -> None:
+        if not isinstance(task, Classification):
+            return
+        settings, image = self.settings, embedder.images(task.splits.train)
+        labels = labels_of(task.splits.train).to(image.device)
+        rows = class_means(image, labels, len(task.classes))
+        steps = settings.head_epochs * math.ceil(len(image) / settings.head_batch)
+        minimise(
+            lambda batch: cross_entropy(image[batch] @ normalize(rows).mT, labels[batch]),  # it has no scale
+            torch.optim.Adam([rows], settings.head_lr),
+            len(image),
+            settings.head_batch,
+            steps,
+            RateCurve(steps, floor=HEAD_FLOOR).rate,
+        )
+        self.head = torch.cat([self.head, rows])
+
+    def logits(self, batch: Batch) -> Tensor:
+        scores, numbers = super().logits(batch), self._classes.numbers(batch.classes, batch.image.device)
+        if batch.embedder is None or not (seen := numbers < len(self.head)).any():
+            return scores
+        cosines = batch.image @ normalize(self.head[numbers[seen]]).mT
+        return decided_among_seen(scores, seen, fuse(scores[:, seen], cosines, self.settings.head_weight))
+
+    def _wrong_cosine(self, task: Task, embedder: Embedder) -> float:
+        """The mean cosine from training images to the texts that are not theirs."""
+        rows = task.splits.train.sample(GAP_ROWS, self.run.seed, "gap")
+        texts = task.texts(rows, self.run.seed, "gap")
+        cosines = embedder.images(rows) @ embedder.texts(texts.strings).mT
+        return cosines[one_hot(texts.positive, cosines.shape[1]) == 0].mean().item()
+
+
+def fuse(text_logits: Tensor, head_cosines: Tensor, head_weight: float) -> Tensor:
+    """The authors' code takes the text side's softmax twice."""
+    return text_logits.double().softmax(1).softmax(1).lerp(head_cosines.double().softmax(1), head_weight)

@@ -1,0 +1,238 @@
+"""MoE-Adapters (Yu et al., CVPR 2024): shared experts, a router for each task, and DDAS to choose one."""
+
+import math
+from pathlib import Path
+from typing import Any, Literal, Self
+
+import torch
+from pydantic import Field, NonNegativeInt, PositiveFloat, PositiveInt, model_validator
+from torch import Tensor, nn
+from torch.nn.functional import mse_loss, softplus
+
+from picca.data.datasets import DataSettings
+from picca.data.split import Split
+from picca.errors import PiccaError
+from picca.methods.base import Embedder, Method, MethodContext, Step
+from picca.methods.batch import Batch
+from picca.methods.disclosure import Disclosure
+from picca.methods.parts.blocks import Bottleneck, BranchedBlock, require_frozen, transformer_blocks, width_of
+from picca.methods.parts.fitting import minimise
+from picca.methods.parts.routing import RoutingSettings, routed_logits
+from picca.methods.resources import alexnet
+from picca.tracks.protocols import Protocol
+from picca.tracks.task import Task
+
+EXPERT_SCALE, LEAST_NOISE = 0.1, 0.01
+CODE_SIZE, SELECTOR_BATCH, SELECTOR_RATE, SELECTOR_DECAY, EPOCHS_PER_DROP = 100, 64, 0.01, 1e-4, 10
+
+
+class MoEAdaptersSettings(RoutingSettings):
+    experts: PositiveInt = 22
+    top_k: PositiveInt = 2
+    bottleneck: PositiveInt = 64
+    dropout: float = Field(0.1, ge=0, lt=1)
+    gate_noise: bool = True
+    frozen_per_task: NonNegativeInt = 2
+    selector: Literal["ddas", "task_id", "none"] = "ddas"  # none: one router for all tasks
+    alexnet: Path = Path(alexnet.FILE)  # this and the rest are DDAS's
+    reference_images: str = "tiny_imagenet"
+    threshold: PositiveFloat = 0.0655
+    routing_batch: PositiveInt = 128
+    selector_side: int = Field(224, ge=32)  # pixels
+    selector_steps: PositiveInt = 300
+    reference_steps: PositiveInt = 1000
+
+    @model_validator(mode="after")
+    def _has_enough_experts(self) -> Self:
+        if max(self.top_k, self.frozen_per_task) > self.experts:
+            raise ValueError("top_k and frozen_per_task cannot exceed experts")
+        return self
+
+    def departures(self) -> dict[str, Any]:
+        return super().departures() | ({"selector": self.selector} if self.selector == "task_id" else {})
+
+
+class Experts(nn.Module):
+    """Σ gₑ Eₑ(x), with the gates g from the first token, by the router that the route names."""
+
+    choices: Tensor  # how often the present task has chosen each expert
+
+    def __init__(self, name: str, width: int, settings: MoEAdaptersSettings, run: MethodContext) -> None:
+        super().__init__()
+        self.name, self._width, self._settings, self._run = name, width, settings, run
+        self.experts = nn.ModuleList(
+            Bottleneck(width, settings.bottleneck, settings.dropout) for _ in range(settings.experts)
+        )
+        self.routers = nn.ParameterList()
+        self.register_buffer("choices", torch.zeros(settings.experts, dtype=torch.long))
+
+    def add_router(self) -> None:
+        """It gives each expert's logit, and the deviation of its noise."""
+        self.routers.requires_grad_(False).append(torch.zeros(2, self._width, len(self.experts)))
+
+    def freeze_most_chosen(self, count: int) -> None:
+        for number in self.choices.argsort(descending=True, stable=True)[:count].tolist():
+            self.experts[number].requires_grad_(False)
+        self.choices.zero_()
+
+    def forward(self, x: Tensor) -> Tensor:
+        route: Any = self._run.encoder.route
+        logits, noise = x[:, 0] @ self.routers[route]
+        if self.training and self._settings.gate_noise:
+            logits = logits + torch.randn_like(logits) * (softplus(noise) + LEAST_NOISE)
+        gates, output = top_k_gates(logits, self._settings.top_k).to(x), torch.zeros_like(x)
+        self._run.encoder.emit(self.name, gates > 0)
+        for number in gates.any(0).nonzero().flatten().tolist():
+            (rows,) = gates[:, number].nonzero(as_tuple=True)
+            output.index_add_(0, rows, gates[rows, number, None, None] * self.experts[number](x[rows]))
+        return EXPERT_SCALE * output
+
+
+class DDAS(nn.Module):
+    """An autoencoder of AlexNet's features for each task, after one for the reference images."""
+
+    def __init__(self, settings: MoEAdaptersSettings, run: MethodContext) -> None:
+        super().__init__()
+        self._settings, self._run = settings, run
+        self.features, self.autoencoders = alexnet.AlexNetFeatures(settings.selector_side), nn.ModuleList()
+        self.grow()
+        if not run.track.inherited:  # else a checkpoint has both
+            self.features.load(run.data.root.expanduser() / settings.alexnet.expanduser())
+            self._reference = _reference_images(settings.reference_images, run)
+
+    def grow(self) -> None:
+        size = self.features.size
+        layers = nn.Linear(size, CODE_SIZE), nn.ReLU(), nn.Linear(CODE_SIZE, size), nn.Sigmoid()
+        self.autoencoders.append(nn.Sequential(*layers).requires_grad_(False))
+
+    def learn(self, task: Task, embedder: Embedder) -> None:
+        if task is self._run.track.tasks[0]:
+            self._fit(self.autoencoders[0], self._reference, self._settings.reference_steps, embedder)
+        self._fit(self.autoencoders[-1], task.splits.train, self._settings.selector_steps, embedder)
+
+    def errors(self, rows: Split, embedder: Embedder) -> Tensor:
+        """[len(rows), 1 + tasks]."""
+
+        def compute(pixels: Tensor, _: slice) -> Tensor:
+            features = self._features(pixels)
+            return torch.stack(
+                [(each(features) - features).square().mean(1) for each in self.autoencoders], 1
+            )
+
+        return embedder.map_images(rows, compute)
+
+    def _features(self, pixels: Tensor, _: slice | None = None) -> Tensor:
+        return self.features(self._run.encoder.image_tower.standardise(pixels))
+
+    def _fit(self, autoencoder: nn.Module, rows: Split, steps: int, embedder: Embedder) -> None:
+        def loss(positions: Tensor) -> Tensor:
+            features = embedder.map_images(rows.select(positions.numpy()), self._features)
+            return mse_loss(autoencoder(features), features)
+
+        optimiser = torch.optim.Adam(autoencoder.parameters(), SELECTOR_RATE, weight_decay=SELECTOR_DECAY)
+        per_drop = EPOCHS_PER_DROP * math.ceil(len(rows) / SELECTOR_BATCH)
+        minimise(loss, optimiser, len(rows), SELECTOR_BATCH, steps, lambda step: 0.1 ** (step // per_drop))
+
+
+class MoEAdapters(Method):
+    Settings = MoEAdaptersSettings
+    keeps_text_causal = True
+    checked_with = (
+        *("method.dropout=0", "method.gate_noise=false", "method.experts=3", "method.frozen_per_task=1"),
+        *("method.selector_side=32", "method.selector_steps=5", "method.reference_steps=5"),
+    )
+    may_idle = ("*.experts.*",)
+
+    def __init__(self, settings: MoEAdaptersSettings, run: MethodContext) -> None:
+        super().__init__(settings, run)
+        require_frozen(self)
+        self._tasks: list[Task] = []
+        self.selector = DDAS(settings, run) if settings.selector == "ddas" else None
+
+    @classmethod
+    def refusal(cls, settings: MoEAdaptersSettings, protocol: Protocol) -> str | None:
+        lacks_id = settings.selector == "task_id" and not protocol.gives_task_id
+        return "selector=task_id needs a task id" if lacks_id else None
+
+    @classmethod
+    def disclose(cls, settings: MoEAdaptersSettings, protocol: Protocol, data: DataSettings) -> Disclosure:
+        if settings.selector == "ddas":
+            outside, by_batch = (
+                f"AlexNet, {settings.reference_images}",
+                settings.by_batch(protocol.gives_task_id),
+            )
+            return Disclosure(
+                "task routers and autoencoders", "tasks", outside, single_domain_batches=by_batch
+            )
+        return (
+            Disclosure("task routers", "tasks", task_id=True)
+            if settings.selector == "task_id"
+            else Disclosure()
+        )
+
+    def modify_model(self, model: Any) -> None:
+        self._layers = []
+        for name, block in (transformer_blocks(self, "image") | transformer_blocks(self, "text")).items():
+            self._layers.append(experts := Experts(name, width_of(block), self.settings, self.run))
+            model.set_submodule(name, BranchedBlock(block, experts, self.run))
+
+    def grow(self, task: Task) -> None:
+        for layer in self._layers if self.settings.selector != "none" or not self._tasks else ():
+            layer.add_router()
+        if self.selector:
+            self.selector.grow()
+        self._tasks.append(task)
+
+    def route(self, task: Task | None) -> int | None:
+        if self.settings.selector == "none":
+            return 0 if self._tasks else None
+        known = task in self._tasks and (self.run.encoder.training or self.selector is None)
+        return self._tasks.index(task) if task and known else None
+
+    def start_task(self, task: Task, embedder: Embedder) -> None:
+        if self.selector:
+            self.selector.learn(task, embedder)
+
+    def losses(self, step: Step) -> dict[str, Tensor]:
+        """No term: it only counts the experts that the whole batch chose."""
+        chosen = step.image_emitted | step.text_emitted
+        for layer in self._layers:
+            layer.choices += chosen[layer.name].detach().sum(0).long()
+        return {}
+
+    def end_task(self, task: Task, embedder: Embedder) -> None:
+        for layer in self._layers:
+            layer.freeze_most_chosen(self.settings.frozen_per_task)
+
+    def logits(self, batch: Batch) -> Tensor:
+        if batch.embedder is None or self.selector is None or not self._tasks:
+            return batch.cosines(batch.scale)
+        size = self.settings.routing_batch if self.settings.by_batch(batch.task is not None) else 1
+        routes = select_routers(
+            self.selector.errors(batch.rows, batch.embedder), size, self.settings.threshold
+        )
+        return routed_logits(self.run.encoder, batch, routes)
+
+
+def top_k_gates(logits: Tensor, k: int) -> Tensor:
+    """The softmax of each row's top k, and zeros elsewhere. Ties go to the first, on every device."""
+    values, experts = (part[:, :k] for part in logits.sort(descending=True, stable=True))
+    gates = values.softmax(1)
+    return gates.new_zeros(logits.shape).scatter(1, experts, gates)
+
+
+def select_routers(errors: Tensor, batch_size: int, threshold: float) -> list[int | None]:
+    """Each image's router: that of its batch's lowest mean error. None for the reference or a poor fit."""
+    lowest, best = torch.cat([part.mean(0).expand_as(part) for part in errors.split(batch_size)]).min(1)
+    return [number - 1 if number else None for number in best.where(lowest <= threshold, 0).tolist()]
+
+
+def _reference_images(name: str, run: MethodContext) -> Split:
+    if name in run.track.datasets:
+        raise PiccaError(f"This run is scored on {name}. Set method.reference_images to outside data.")
+    try:
+        return run.outside_tasks(name)[0].splits.train
+    except PiccaError as error:
+        raise PiccaError(
+            f"{error}\nDDAS needs outside images, which method.reference_images names."
+        ) from error

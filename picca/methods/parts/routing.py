@@ -1,0 +1,39 @@
+"""Choosing a test image's weights from the image itself, or from its whole batch."""
+
+from collections.abc import Hashable, Sequence
+from typing import Any, Literal
+
+import torch
+from torch import Tensor
+
+from picca.methods.base import MethodSettings
+from picca.methods.batch import Batch
+from picca.models.encoder import DualEncoder
+
+
+class RoutingSettings(MethodSettings):
+    routing: Literal["auto", "batch", "image"] = "auto"
+
+    def by_batch(self, gives_task_id: bool) -> bool:
+        """A test batch holds one task's images, so routing by it is as good as a task id."""
+        return self.routing == "batch" or (self.routing == "auto" and gives_task_id)
+
+    def departures(self) -> dict[str, Any]:
+        return {} if self.routing == "auto" else {"routing": self.routing}
+
+
+def routed_logits(
+    encoder: DualEncoder, batch: Batch, routes: Sequence[Hashable], row_inputs: Tensor | None = None
+) -> Tensor:
+    """Each image is scored under its own route. `batch` was embedded under none."""
+    logits, numbers = (
+        batch.cosines(batch.scale),
+        {route: at for at, route in enumerate(dict.fromkeys(routes))},
+    )
+    numbered = torch.tensor([numbers[route] for route in routes], device=logits.device)
+    for route in (route for route in numbers if route is not None):
+        (rows,) = torch.where(numbered == numbers[route])
+        with encoder.routed(route):
+            again = batch.part_again(rows, None if row_inputs is None else row_inputs[rows])
+        logits[rows] = again.cosines(batch.scale)
+    return logits

@@ -1,0 +1,48 @@
+"""ImageNet's AlexNet, whose features MoE-Adapters' selector reads."""
+
+import pickle
+from pathlib import Path
+
+import torch
+import torchvision
+from torch import Tensor, nn
+from torch.nn.functional import interpolate
+
+from picca.errors import PiccaError, first_line
+
+FILE = "alexnet.pth"
+WEIGHTS = torchvision.models.AlexNet_Weights.IMAGENET1K_V1
+LAYERS = 11  # up to the fifth convolution, before its ReLU
+
+
+class AlexNetFeatures(nn.Module):
+    """sigmoid(the fifth convolution), flattened, of standardised pixels."""
+
+    def __init__(self, side: int) -> None:
+        super().__init__()
+        with torch.device("meta"):
+            self.features = torchvision.models.alexnet().features[:LAYERS].requires_grad_(False)
+            self.size, self._side = self.features(torch.zeros(1, 3, side, side)).numel(), side
+        self.to_empty(device="cpu")
+
+    def load(self, file: Path) -> None:
+        advice = "Run `picca resource alexnet`, or set method.alexnet to torchvision's weights."
+        if not file.is_file():
+            raise PiccaError(f"MoE-Adapters' selector needs AlexNet, and {file} is missing. {advice}")
+        try:
+            weights = torch.load(file, "cpu", weights_only=True)
+            self.load_state_dict({name: weights[name] for name in self.state_dict()})
+        except (
+            KeyError,
+            TypeError,
+            IndexError,
+            EOFError,
+            OSError,
+            RuntimeError,
+            pickle.UnpicklingError,
+        ) as error:
+            raise PiccaError(f"{file} is not AlexNet's state dict ({first_line(error)}). {advice}") from error
+
+    def forward(self, pixels: Tensor) -> Tensor:
+        resized = interpolate(pixels, self._side, mode="bilinear", antialias=True)
+        return self.features(resized).sigmoid().flatten(1)
