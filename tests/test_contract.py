@@ -15,12 +15,21 @@ from picca.training.experiment import RunSettings
 from tests import runs
 
 OPTIONS = sorted(f"{file.parent.name}={file.stem}" for file in CONFIG_DIR.glob("*/*.yaml"))
+CAPTIONS = ("vlcl", "construct_vl", "tic", "mixed")
+REFUSED = {
+    "rail": CAPTIONS,
+    "lada": CAPTIONS,
+    "engine": ("mtil", "xtail", "mixed"),
+    "clap4clip": ("mtil", "xtail", *CAPTIONS),
+}
+LEAVE_THE_ENCODERS = ("lada", "diki", "moe_adapters", "clap4clip")  # until their logits choose a route
+OWN_ADAPTER = dict.fromkeys((*LEAVE_THE_ENCODERS, "engine"), "none") | {"mg_clip": "lora", "keeplora": "lora"}
 
 
 @pytest.mark.parametrize("option", OPTIONS)
 def test_every_config_makes_a_valid_experiment(option):
-    config = runs.experiment([option]).config()
     group, name = option.split("=")
+    config = runs.experiment([option, *[f"track={runs.home_track(name)}"] * (group == "method")]).config()
     if group in ("backbone", "adapter", "order", "method", "trainer"):
         assert config[group]["name"] == name
     assert runs.build_experiment(config).config() == config
@@ -36,12 +45,12 @@ def test_every_method_class_has_a_config():
         and issubclass(value, Method)
         and value.__module__ == module.__name__ != Method.__module__
     }
-    assert classes == {runs.experiment([f"method={name}"]).method for name in runs.METHODS}
+    assert classes == set(map(runs.method_class, runs.METHODS))
 
 
 @pytest.mark.parametrize("method", runs.METHODS)
 def test_a_methods_config_lists_its_options_with_their_defaults(method):
-    built = runs.experiment([f"method={method}"])
+    built = runs.experiment([f"method={method}", f"track={runs.home_track(method)}"])
     assert built.method_settings == built.method.Settings(name=method)
     assert set(compose_config([f"method={method}"])["method"]) == {
         "_target_",
@@ -71,9 +80,8 @@ def test_every_order_places_every_task(option, track):
 @pytest.mark.parametrize("track", runs.TRACKS)
 @pytest.mark.parametrize("method", runs.METHODS)
 def test_every_method_runs_on_every_track_or_says_why_not(method, track, data_root, tmp_path):
-    overrides = runs.toy(data_root, f"method={method}", track=track)
-    method_class = runs.experiment([f"method={method}"]).method
-    if (PROTOCOLS[track].kind or "retrieval") not in method_class.kinds:
+    overrides, method_class = runs.toy(data_root, *runs.quick(method), track=track), runs.method_class(method)
+    if track in REFUSED.get(method, ()):
         with pytest.raises(PiccaError, match=f"method={method} is (not )?for"):
             runs.run(tmp_path, overrides)
         return
@@ -87,15 +95,24 @@ def test_every_method_runs_on_every_track_or_says_why_not(method, track, data_ro
     else:
         assert names & of_the_last_model <= set(results["metrics"]) <= names - {"avg", "transfer", "af"}
     assert len(results["matrix"]) == 2 and all(0 <= score <= 100 for score in results["matrix"][-1])
-    assert (results["drift"][-1]["d_rho"] > 1e-6) == method_class.trains
+    moves = (method_class.trains and method not in LEAVE_THE_ENCODERS) or (method, track) == (
+        "moe_adapters",
+        "cil",
+    )
+    assert (results["drift"][-1]["d_rho"] > 1e-9) == moves
+    assert {"keeps", "grows_with", "state_mb"} <= set(results["disclosure"])
 
 
 @pytest.mark.parametrize("adapter", ["last_block", "full"])
 @pytest.mark.parametrize("method", runs.METHODS)
-def test_every_method_works_with_every_adapter(method, adapter, data_root, tmp_path):
-    overrides = runs.toy(
-        data_root, f"method={method}", f"adapter={adapter}", "adapter.train_logit_scale=true"
-    )
+def test_every_method_works_with_every_adapter_or_names_its_own(method, adapter, data_root, tmp_path):
+    options = *runs.quick(method), f"adapter={adapter}", "adapter.train_logit_scale=true"
+    overrides = runs.toy(data_root, *options, track=runs.home_track(method))
+    if method in OWN_ADAPTER:
+        with pytest.raises(PiccaError, match=f"[uU]se adapter={OWN_ADAPTER[method]}"):
+            runs.run(tmp_path, overrides)
+        return
+
     results = runs.run(tmp_path, [*overrides, "trainer.steps_per_task=2"])
     assert (results["drift"][-1]["d_rho"] > 1e-6) == runs.experiment(overrides).method.trains
 
@@ -104,3 +121,10 @@ def test_every_method_works_with_every_adapter(method, adapter, data_root, tmp_p
 def test_every_method_keeps_the_contract(method, processes):
     # Without dropout, ZAF's L1 term starts at its kink, where rounding picks the gradient's sign.
     check_method(method, *["method.weight=0.001"] * (method == "zaf"))
+
+
+@pytest.mark.parametrize(
+    ("method", "track"), [("diki", "xtail"), ("moe_adapters", "cil"), ("engine", "vlcl")]
+)
+def test_a_method_keeps_the_contract_where_it_works_in_another_way(method, track, processes):
+    check_method(method, *["method.ridge=0.01"] * (method == "diki"), track=track)

@@ -7,5 +7,5 @@ hydra:
   sweeper:
     params:
       experiment: ${scale.prefix}vlcl,${scale.prefix}construct_vl
-      method: picca,picca_plus,finetune,c_clip,zaf,mod_x
+      method: picca,picca_plus,finetune,c_clip,zaf,mod_x,mg_clip,engine,dkr,proxy_fda${scale.table2_on_clip}
       seed: ${scale.seeds}

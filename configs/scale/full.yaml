@@ -6,6 +6,9 @@ scale:
   seeds: 0,1,2
   sketch_seeds: range(10)
   backbones: vit_b16,vit_l14,vit_l14_336
+  # The methods that need CLIP's own transformers, or generated images.
+  table1_on_clip: ",lada,diki,moe_adapters"
+  table2_on_clip: ",gift"
   out: runs
 
 hydra:

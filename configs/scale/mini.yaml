@@ -8,3 +8,5 @@ scale:
   seeds: "0"
   sketch_seeds: range(2)
   backbones: lite,debug
+  table1_on_clip: ""
+  table2_on_clip: ""

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from picca._moved import former_flags
-from picca.cli.options import add_root, lazily
+from picca.cli.options import add_root, count, lazily
 
 
 def add_parsers(commands: Any) -> None:
@@ -23,10 +23,10 @@ def add_parsers(commands: Any) -> None:
         help="where the images are, if not with their annotations",
     )
     add("--source", metavar="KIND", help="which of a data set's sources to use, such as hub or torchvision")
-    add("--sample", type=_count, metavar="ROWS", help="keep this many rows of train and of test")
+    add("--sample", type=count, metavar="ROWS", help="keep this many rows of train and of test")
     add(
         "--sample-side",
-        type=_count,
+        type=count,
         metavar="PIXELS",
         help="their shorter side (default: 128; CLIP takes 224)",
     )
@@ -55,12 +55,6 @@ def _existing(text: str) -> Path:
     if not path.exists():
         raise argparse.ArgumentTypeError(f"{text} does not exist")
     return path
-
-
-def _count(text: str) -> int:
-    if not text.isdecimal() or not int(text):
-        raise argparse.ArgumentTypeError(f"{text} is not a whole number above 0")
-    return int(text)
 
 
 def _fraction(text: str) -> float:

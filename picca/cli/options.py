@@ -23,3 +23,9 @@ def add_root(parser: argparse.ArgumentParser) -> None:
         default=os.environ.get("PICCA_DATA") or "data",
         help="where prepared data is kept (default: $PICCA_DATA, else ./data)",
     )
+
+
+def count(text: str) -> int:
+    if not text.isdecimal() or not int(text):
+        raise argparse.ArgumentTypeError(f"{text} is not a whole number above 0")
+    return int(text)

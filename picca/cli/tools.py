@@ -3,7 +3,7 @@
 import argparse
 from typing import Any
 
-from picca.cli.options import add_root, lazily, path
+from picca.cli.options import add_root, count, lazily, path
 
 MODEL = "a run's folder, an export, a backbone such as vit_b16, hf-hub:ORG/NAME, or an open_clip NAME:TAG"
 
@@ -53,6 +53,8 @@ def add_parsers(commands: Any) -> None:
     ).add_argument
     add("folders", nargs="+", type=path, metavar="DIR", help="searched for finished runs, at any depth")
 
+    _add_resources(command("resource", "make or fetch the outside resource that a method needs"))
+
     command("cache", "show or clear the features that runs keep on disk").add_argument(
         "action", nargs="?", choices=["show", "clear"], default="show"
     )
@@ -71,3 +73,23 @@ def add_parsers(commands: Any) -> None:
     add("--out", type=path, metavar="DIR", help="write each set's scores there as it finishes")
     add("--weights", default="openai", metavar="FILE", help="if they cannot be downloaded")
     add_root(parser)
+
+
+def _add_resources(parser: argparse.ArgumentParser) -> None:
+    resources = parser.add_subparsers(required=True, dest="resource", metavar="RESOURCE")
+
+    def resource(name: str, summary: str) -> Any:
+        add = resources.add_parser(
+            name, help=summary, description=f"{summary[0].upper()}{summary[1:]}."
+        ).add_argument
+        add("overrides", nargs="*", help="those of the run, such as track=cil data.root=DIR")
+        add("--config-dir", type=path, metavar="DIR", help="of your own tracks and experiments")
+        return add
+
+    resource("alexnet", "download torchvision's AlexNet, for moe_adapters")
+    add = resource("images", "generate images of ImageNet's and a track's class prompts, for gift")
+    add("--model", default="stable-diffusion-v1-5/stable-diffusion-v1-5", help="(default: %(default)s)")
+    add("--steps", type=count, default=50, help="of denoising (default: 50)")
+    add("--per-prompt", type=count, default=4, metavar="IMAGES", help="(default: 4)")
+    add = resource("descriptions", "describe every ordered pair of a track's classes, for engine")
+    add("--model", required=True, help="a transformers chat model, by name or folder")

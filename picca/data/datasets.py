@@ -24,6 +24,10 @@ class DataSettings(Settings):
     reference_images: str = "imagenet_train"
     reference_texts: str = "conceptual_captions"
 
+    def path(self, name: Path | str) -> Path:
+        """Under `root`, unless it is absolute."""
+        return self.root.expanduser() / Path(name).expanduser()
+
 
 @dataclass(frozen=True)
 class Dataset:

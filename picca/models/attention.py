@@ -30,7 +30,8 @@ class SplitAttention(nn.Module):
         attn_mask: Tensor | None = None,
         causal: bool = False,
     ) -> Tensor:
-        return self.join_heads(self.attend(*self.queries_keys_values(x, k_x, v_x), attn_mask, causal))
+        q, k, v = self.queries_keys_values(x, k_x, v_x)
+        return self.join_heads(self.attend(q, k, v, attn_mask, causal))
 
     def queries_keys_values(
         self, x: Tensor, k_x: Tensor | None = None, v_x: Tensor | None = None

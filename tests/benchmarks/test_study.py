@@ -3,13 +3,13 @@ import json
 import pytest
 
 from benchmarks import RESULTS
-from benchmarks.study import comparison, search, trial
+from benchmarks.study import comparison, reproduction, search, trial
 from benchmarks.study.search import DECADES, Axis, Search, picca_weights
 from picca.config_keys import defining
 from picca.runs.labels import run_label
 from tests import runs
 
-JOBS = comparison.jobs() + trial.jobs()
+JOBS = comparison.jobs() + trial.jobs() + reproduction.jobs()
 
 
 @pytest.mark.parametrize("job", JOBS, ids=lambda job: job.name)
@@ -18,23 +18,29 @@ def test_a_job_is_valid_tunes_on_no_test_row_and_has_the_settings_of_its_result(
     tests = "/tuning/" not in job.name and "/control/" not in job.name
     assert config["track"]["score_on"] == ("test" if tests else "val")
     if tests:
-        assert run_label(config) == job.file.stem.rpartition("-seed")[0]
+        assert run_label(config).partition(" (")[0] == job.file.stem.rpartition("-seed")[0]
     if job.file.exists():
         then, now = defining(job.read()["config"]), defining(config)
         assert then == {key: now[key] for key in then}
 
 
 def test_every_result_is_of_a_job():
-    files = {file for part in ("clip_mtil", "trial") for file in (RESULTS / part).rglob("*.json")}
+    files = {
+        file
+        for part in ("clip_mtil", "clip_cil", "trial", "reproduction")
+        for file in (RESULTS / part).rglob("*.json")
+    }
     assert files <= {job.file for job in JOBS}
 
 
 @pytest.mark.parametrize("row", comparison.tuned())
 def test_a_row_is_what_its_short_command_runs(row):
-    short = ["experiment=clip_mtil", f"method={row.removesuffix('_tuned')}"]
+    experiment, given = comparison.ROWS[row].experiment, comparison.ROWS[row].given
+    short = [f"experiment={experiment}", f"method={row.removesuffix('_tuned')}", *given]
     short += ["tuned=clip/picca_tuned"] * (row == "picca_tuned")
     assert (
-        runs.experiment(short).config() == runs.experiment(comparison.test_rows()[row][0].overrides).config()
+        runs.experiment(short).config()
+        == runs.experiment(comparison.test_rows(experiment)[row][0].overrides).config()
     )
 
 
@@ -56,9 +62,9 @@ def finish(tmp_path, monkeypatch):
 
 @pytest.mark.parametrize("method", comparison.SEARCHES)
 @pytest.mark.parametrize("sign", [1, -1])
-def test_every_method_gets_the_same_number_of_runs(method, sign, finish):
+def test_every_method_gets_its_number_of_runs(method, sign, finish):
     searched = finish(comparison.SEARCHES[method], lambda point: sign * sum(point))
-    assert len({job.name for job in searched.jobs()}) == comparison.BUDGET
+    assert len({job.name for job in searched.jobs()}) == comparison.ROWS[method].budget
 
 
 @pytest.mark.parametrize(("times", "rows"), [(1, []), (0.01, ["picca_tuned"])])

@@ -103,9 +103,8 @@ def test_the_slurm_launcher_asks_for_a_task_and_a_gpu_for_each_device():
 
 @pytest.mark.parametrize("method", runs.METHODS)
 def test_every_method_learns_the_same_in_two_processes(method, data_root, tmp_path, processes):
-    overrides = runs.toy(
-        data_root, "adapter.dropout=0", f"method={method}", "trainer.lr_image=1e-3", "trainer.lr_text=1e-3"
-    )
+    options = "adapter.dropout=0", *runs.quick(method), "trainer.lr_image=1e-3", "trainer.lr_text=1e-3"
+    overrides = runs.toy(data_root, *options, track=runs.home_track(method))
     one = runs.run(tmp_path / "one", overrides)
     two = runs.run(tmp_path / "two", [*overrides, "trainer.devices=2", "trainer.micro_batch_size=3"])
     runs.assert_same_losses(tmp_path / "two", tmp_path / "one")

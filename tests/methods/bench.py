@@ -1,12 +1,14 @@
 """A method on the toy data, driven by hand. Expected values come from whole copies of the model, in NumPy."""
 
 import copy
+from unittest import mock
 
 import torch
 
 from picca.data.images import ImageTransform
 from picca.distributed.world import World
 from picca.evaluation.embedder import ShardedEmbedder
+from picca.evaluation.scoring import Scorer
 from picca.seeds import seeded
 from picca.training.batches import Batches
 from picca.training.run import build_learner, open_track
@@ -17,7 +19,7 @@ ALONE = World(torch.device("cpu"))
 
 class Bench:
     def __init__(self, root, method, *overrides, track="mtil"):
-        options = f"method={method}", "adapter.dropout=0", "trainer.early_stopping=false", *overrides
+        options = *runs.quick(method), "adapter.dropout=0", "trainer.early_stopping=false", *overrides
         experiment = runs.experiment(runs.toy(root, *options, track=track))
         self.track = open_track(experiment)
         self.learner = build_learner(experiment, self.track, ALONE)
@@ -38,15 +40,25 @@ class Bench:
 
     def start(self, task):
         self.task = self.tasks[task]
-        self.method.start_task(self.task, self.embedder)
+        self.learner.grow_to(task + 1)
+        with self.learner.at_boundary(self.task, "start"):
+            self.method.start_task(self.task, self.embedder)
 
     def end(self):
-        self.method.end_task(self.task, self.embedder)
+        with self.learner.at_boundary(self.task, "end"):
+            self.method.end_task(self.task, self.embedder)
+
+    def test_logits(self, task):
+        """The method's logits on a task's test rows, as the scorer asks for them."""
+        found, logits = [], self.method.logits
+        with mock.patch.object(self.method, "logits", lambda batch: found.append(logits(batch)) or found[-1]):
+            Scorer(self.embedder, self.method, self.track.protocol.gives_task_id).test(task)
+        return found[0].double().numpy()
 
     def losses(self, step=0):
         batches = Batches(self.task, 8, ImageTransform(self.encoder.preprocess), 0, ALONE)
         rows, self.pixels, self.key = batches.rows(step), batches.pixels(step), batches.key(step)
-        self.texts = self.task.texts(rows, *self.key)
+        self.rows, self.texts = rows, self.task.texts(rows, *self.key)
         self.own = self.texts.positive.numpy()
         losses = self.learner.gradients(self.task, rows, self.pixels, self.key, torch.zeros(0))
         return {name: value.item() for name, value in losses.items()}

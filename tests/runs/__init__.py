@@ -2,6 +2,7 @@
 
 import json
 import os
+import pkgutil
 import subprocess
 import sys
 from pathlib import Path
@@ -47,6 +48,19 @@ def toy(root, *overrides, track="mtil"):
         "trainer.lr_text=1e-2",
     ]
     return list({override.partition("=")[0]: override for override in (*defaults, *overrides)}.values())
+
+
+def method_class(name):
+    return pkgutil.resolve_name(compose_config([f"method={name}"])["method"]["_target_"])
+
+
+def quick(method):
+    """A method at the size, and without the dropout, with which `check_method` runs it."""
+    return [f"method={method}", *method_class(method).checked_with]
+
+
+def home_track(method):
+    return "cil" if method in ("engine", "clap4clip") else "mtil"
 
 
 def experiment(overrides):

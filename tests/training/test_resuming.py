@@ -37,8 +37,11 @@ def halfway(overrides, reference, tmp_path, processes):
     return tmp_path / "run"
 
 
-@pytest.mark.parametrize("method", runs.METHODS)
+@pytest.mark.parametrize(
+    "method", ["picca", "picca_plus", "zscl", "c_clip", "ctp", "zaf", "rail", "keeplora", "lada"]
+)
 def test_sigkill_in_a_later_task_in_evaluation_and_while_saving(method, data_root, tmp_path, processes):
+    """On each kind of state. `check_method` resumes every method from its checkpoints."""
     overrides, folder = runs.toy(data_root, *OPTIONS, f"method={method}"), tmp_path / "run"
     results = runs.run(tmp_path / "reference", overrides)
     trains = runs.steps(tmp_path / "reference")

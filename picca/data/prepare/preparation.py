@@ -121,7 +121,7 @@ def _build(work: Path, recipe: Recipe) -> Path:
         shards = write_shards(work, items, classes, origin, bar.update)
 
     dropped = dict(+contents.dropped)
-    if not shards.rows["test"]:
+    if contents.has_test and not shards.rows["test"]:
         found = "".join(f", {count:,} {what}" for what, count in dropped.items())
         raise PiccaError(
             f"{recipe.origin} gives no test rows ({shards.rows.total():,} other rows{found}). "

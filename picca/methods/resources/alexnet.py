@@ -8,10 +8,13 @@ import torchvision
 from torch import Tensor, nn
 from torch.nn.functional import interpolate
 
+from picca.data.prepare.sources.base import library_failures
 from picca.errors import PiccaError, first_line
+from picca.files import make_folder
 
 FILE = "alexnet.pth"
 WEIGHTS = torchvision.models.AlexNet_Weights.IMAGENET1K_V1
+HASH_PREFIX = Path(WEIGHTS.url).stem.rpartition("-")[2]  # of its SHA-256
 LAYERS = 11  # up to the fifth convolution, before its ReLU
 
 
@@ -46,3 +49,12 @@ class AlexNetFeatures(nn.Module):
     def forward(self, pixels: Tensor) -> Tensor:
         resized = interpolate(pixels, self._side, mode="bilinear", antialias=True)
         return self.features(resized).sigmoid().flatten(1)
+
+
+def download(file: Path) -> None:
+    """A file that is there already is checked, and kept."""
+    if not file.exists():
+        make_folder(file.parent)
+        with library_failures(f"download {WEIGHTS.url}", f"Fetch it elsewhere, and save it as {file}."):
+            torch.hub.download_url_to_file(WEIGHTS.url, str(file), hash_prefix=HASH_PREFIX)
+    AlexNetFeatures(224).load(file)

@@ -52,6 +52,7 @@ class Contents:
     classes: Sequence[str] = ()
     total: int | None = None
     dropped: Counter[str] = field(default_factory=Counter)  # by reason; final once `items` is exhausted
+    has_test: bool = True
 
 
 class Place(NamedTuple):
