@@ -6,12 +6,12 @@ from typing import NamedTuple
 from benchmarks.study.search import DECADES, Axis, Job, Search, Setting, picca_weights, seeded_jobs
 
 TUNING: dict[str, Setting] = {"clip_mtil": {"track.tasks": "[cifar100,dtd,eurosat,mnist]"}, "clip_cil": {}}
-BUDGET, SMALL_BUDGET = 7, 3  # tuning runs per table row
+BUDGET = 7  # tuning runs per table row
 
 
 class Row(NamedTuple):
     axes: Sequence[Axis]
-    budget: int = BUDGET
+    budget: int | None = BUDGET  # None: until the best point's neighbours are worse
     experiment: str = "clip_mtil"
     given: tuple[str, ...] = ()  # overrides that the tables show, and that the tuned configs leave out
 
@@ -48,19 +48,19 @@ ROWS = {
     "picca_tuned": Row([_RATE, Axis("times", DECADES, [0.1], picca_weights)]),
     "picca_plus": Row([_RATE, Axis("times", _FOURS, [1], _plus_weights)]),
     "rail": Row([_key("dual_ridge", DECADES, 1e-2), _key("gamma", DECADES, 1)]),
-    "lada": Row([_coarse_rate(4e-3)], SMALL_BUDGET),
-    "diki": Row([_coarse_rate(20), _key("ridge", DECADES, 1e-5)], SMALL_BUDGET),
-    "keeplora": Row([_coarse_rate(6.4e-2)], SMALL_BUDGET),
+    "lada": Row([_coarse_rate(4e-3)], None),
+    "diki": Row([_coarse_rate(20), _key("ridge", DECADES, 1e-5)], None),
+    "keeplora": Row([_coarse_rate(6.4e-2)], None),
     "moe_adapters": Row(
         [_coarse_rate(1.6e-2, "cifar100", "eurosat", "mnist")],
-        SMALL_BUDGET,
+        None,
         given=("method.selector=task_id",),
     ),
-    "gift": Row([_coarse_rate(2.5e-4, "mnist")], SMALL_BUDGET, given=("adapter=last_block", *_REAL_PAIRS)),
-    "dkr": Row([_weight_at_finetunes_rate(1)], SMALL_BUDGET),
-    "proxy_fda": Row([_weight_at_finetunes_rate(1)], SMALL_BUDGET),
-    "mg_clip": Row([_coarse_rate(4e-3)], SMALL_BUDGET, "clip_cil", ("trainer.steps_per_task=null",)),
-    "clap4clip": Row([_coarse_rate(6.4e-3)], SMALL_BUDGET, "clip_cil", ("method.memory=400",)),
+    "gift": Row([_coarse_rate(2.5e-4, "mnist")], None, given=("adapter=last_block", *_REAL_PAIRS)),
+    "dkr": Row([_weight_at_finetunes_rate(1)], None),
+    "proxy_fda": Row([_weight_at_finetunes_rate(1)], None),
+    "mg_clip": Row([_coarse_rate(4e-3)], None, "clip_cil", ("trainer.steps_per_task=null",)),
+    "clap4clip": Row([_coarse_rate(6.4e-3)], None, "clip_cil", ("method.memory=400",)),
 }
 # On clip_cil with no search of their own: at their settings from clip_mtil, or else their published ones.
 ALSO_ON_CIL = ("zero_shot", "finetune", "picca_plus", "rail", "lada", "moe_adapters", "engine")

@@ -10,6 +10,8 @@ from benchmarks.study.search import Job
 from picca import metrics
 from picca.report.formats import markdown
 from picca.report.tables import Spread
+from picca.runs.disclosure import caveat_suffix, disclosure_cells
+from picca.runs.labels import departures
 from picca.runs.table import METRIC_LABELS
 
 Results = dict[str, Any]
@@ -40,12 +42,26 @@ def hardware(runs: Iterable[Results]) -> str:
     return " and ".join(sorted(used))
 
 
+def _name(row: str, run: Results) -> str:
+    """With its caveat, and the settings that depart from its source."""
+    changed = [f"{key}={value}" for key, value in departures(run["config"]).items()]
+    return row + caveat_suffix(run) + (f" ({', '.join(changed)})" if changed else "")
+
+
 def rows_table(rows: dict[str, list[Job]], *keys: str) -> str:
     """A table of the rows that have results, each with its mean and standard deviation over seeds."""
     done = {row: runs for row, jobs in rows.items() if (runs := finished(jobs))}
     if not (every := [run for runs in done.values() for run in runs]):
         return NOT_RUN
     return table(
-        [{"Method": row, "Seeds": len(runs), **scores(runs, *keys)} for row, runs in done.items()],
+        [
+            {
+                "Method": _name(row, runs[0]),
+                "Seeds": len(runs),
+                **scores(runs, *keys),
+                **disclosure_cells(runs),
+            }
+            for row, runs in done.items()
+        ],
         f"On {hardware(every)}. Before any training, the mean score is {np.mean(every[0]['zero_shot']):.2f}.",
     )

@@ -1,4 +1,4 @@
-"""The methods on clip_mtil, and how each was tuned."""
+"""The methods on clip_mtil and clip_cil, and how each was tuned."""
 
 from benchmarks.study import comparison
 from benchmarks.study.search import Search
@@ -12,6 +12,7 @@ def tuning() -> str:
             lines.append(
                 {
                     "Method": method,
+                    "On": " ".join([comparison.ROWS[method].experiment, *comparison.ROWS[method].given]),
                     "Runs": len(search.points()),
                     "Tried": _ranges(search),
                     "Best": ", ".join(f"{name} {value:g}" for name, value in search.values(best).items()),
@@ -30,5 +31,6 @@ def _ranges(search: Search) -> str:
 TABLES: Tables = {
     "methods": lambda: rows_table(comparison.test_rows(), "learnt", "last", "avg", "transfer", "af", "pd"),
     "methods_in_brief": lambda: rows_table(comparison.test_rows(), "last", "transfer", "pd"),
+    "methods_on_cil": lambda: rows_table(comparison.test_rows("clip_cil"), "last", "avg", "af", "pd"),
     "tuning": tuning,
 }

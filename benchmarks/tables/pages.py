@@ -7,12 +7,19 @@ from omegaconf import OmegaConf
 
 from benchmarks.study import comparison
 from benchmarks.study.search import Setting
-from benchmarks.tables import class_incremental, methods, speed, trial, zero_shot
+from benchmarks.tables import class_incremental, fidelity, methods, speed, trial, zero_shot
 
 ROOT = Path(__file__).parents[2]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 TUNED = ROOT / "configs/tuned/clip"
-TABLES = class_incremental.TABLES | methods.TABLES | speed.TABLES | trial.TABLES | zero_shot.TABLES
+TABLES = (
+    class_incremental.TABLES
+    | fidelity.TABLES
+    | methods.TABLES
+    | speed.TABLES
+    | trial.TABLES
+    | zero_shot.TABLES
+)
 PLACE = re.compile(r"(<!-- (\w+) -->\n).*?(<!-- end -->)", re.DOTALL)
 
 

@@ -60,11 +60,11 @@ def finish(tmp_path, monkeypatch):
     return finish
 
 
-@pytest.mark.parametrize("method", comparison.SEARCHES)
+@pytest.mark.parametrize("method", [name for name, row in comparison.ROWS.items() if row.budget])
 @pytest.mark.parametrize("sign", [1, -1])
-def test_every_method_gets_its_number_of_runs(method, sign, finish):
+def test_every_method_with_a_budget_gets_the_same_number_of_runs(method, sign, finish):
     searched = finish(comparison.SEARCHES[method], lambda point: sign * sum(point))
-    assert len({job.name for job in searched.jobs()}) == comparison.ROWS[method].budget
+    assert len({job.name for job in searched.jobs()}) == comparison.BUDGET
 
 
 @pytest.mark.parametrize(("times", "rows"), [(1, []), (0.01, ["picca_tuned"])])

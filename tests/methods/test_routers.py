@@ -130,7 +130,8 @@ def test_ddas_tells_the_tasks_apart_and_leaves_the_reference_to_clip(tmp_path):
     for name, classes in colours.items():
         toy_data.write_classification(tmp_path / name, classes)
     toy_data.write_classification(tmp_path / "tiny_imagenet", colours["unseen"])
-    bench = Bench(tmp_path, "moe_adapters", "method.selector_steps=10", "method.reference_steps=10")
+    options = "method.selector_steps=30", "method.reference_steps=30", "method.routing=batch"
+    bench = Bench(tmp_path, "moe_adapters", *options)
     for task in range(2):
         bench.start(task)
         bench.move()

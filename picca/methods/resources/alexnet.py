@@ -33,12 +33,11 @@ class AlexNetFeatures(nn.Module):
         if not file.is_file():
             raise PiccaError(f"MoE-Adapters' selector needs AlexNet, and {file} is missing. {advice}")
         try:
-            weights = torch.load(file, "cpu", weights_only=True)
+            weights = {**torch.load(file, "cpu", weights_only=True)}
             self.load_state_dict({name: weights[name] for name in self.state_dict()})
         except (
             KeyError,
             TypeError,
-            IndexError,
             EOFError,
             OSError,
             RuntimeError,
