@@ -42,8 +42,8 @@ SOURCES = {
     ),
     "diki": (
         "Tang et al., 2024: code at 8ef89e7",
-        "MTIL's splits and templates, where its authors use CoOp's splits and one template. Per-image routing "
-        "is ours, and rounds the texts' weight to eighths. An adaptation outside MTIL",
+        "MTIL's splits and templates, where its authors use CoOp's splits and one template. Per-image "
+        "routing is ours, and rounds the texts' weight to eighths. An adaptation outside MTIL",
     ),
     "mg_clip": (
         "Huang et al., 2025: code at f40bfce",
@@ -57,8 +57,8 @@ SOURCES = {
     ),
     "moe_adapters": (
         "Yu et al., 2024: code at 4572d97",
-        "The autoencoders train on centre crops. Per-image routing is ours. Order I's rates go with their data "
-        "sets in any order",
+        "The autoencoders train on centre crops. Per-image routing is ours. Order I's rates go with their "
+        "data sets in any order",
     ),
     "gift": (
         "Wu et al., 2025: code at 7511963",
@@ -67,9 +67,9 @@ SOURCES = {
     ),
     "engine": (
         "Zhou et al., 2025: code at 8803d66",
-        "One noisy copy of an image serves its whole task. Descriptions are against seen classes only, and the "
-        "reranker draws them per pair. Biases do not decay. An adaptation on captions: only the layers and the "
-        "noisy copies",
+        "One noisy copy of an image serves its whole task. Descriptions are against seen classes only, and "
+        "the reranker draws them per pair. Biases do not decay. An adaptation on captions: only the layers "
+        "and the noisy copies",
     ),
     "clap4clip": (
         "Jha et al., 2024: code at 7ff95c2",
