@@ -13,8 +13,11 @@ class PiccaError(Exception):
 
 class DivergedError(PiccaError):
     def __init__(self, what: str) -> None:
-        super().__init__(
-            f"Training has diverged: {what} is not finite. The checkpoints are from before that. "
+        super().__init__(what)  # as given, since it is built again from this when it crosses processes
+
+    def __str__(self) -> str:
+        return (
+            f"Training has diverged: {self.args[0]} is not finite. The checkpoints are from before that. "
             "Lower trainer.lr_image and trainer.lr_text, or try trainer.precision=fp32."
         )
 

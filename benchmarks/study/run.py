@@ -14,8 +14,10 @@ from benchmarks.study import class_incremental, comparison, reproduction, trial
 from benchmarks.study.search import Job
 from picca.cli.composition import compose_config
 from picca.cli.job import run_job
+from picca.errors import DivergedError
 from picca.files import write_json
 from picca.runs.folder import RunFolder
+from picca.training.config import build_experiment
 
 RUNS = Path("outputs/study")
 WINDOW = 10  # the result holds the mean step log of this many first and last steps of each task
@@ -64,10 +66,16 @@ def run(job: Job, data_root: Path) -> None:
     if job.settings["method"] == "picca":  # on a shared GPU, the decompositions would block other runs
         overrides.append("method.certificate_device=cpu")
     folder = RunFolder(RUNS / job.name)
-    run_job(compose_config(overrides), folder.path, [])
+    try:
+        run_job(compose_config(overrides), folder.path, [])
+        results = folder.read_results()
+    except DivergedError as error:
+        if job.settings.get("track.score_on") != "val":
+            raise
+        config = build_experiment(folder.read_config()).config()
+        results = {"diverged": str(error), "metrics": {}, "config": config}  # a search goes on without it
     torch.cuda.empty_cache()
 
-    results = folder.read_results()
     results["config"]["data"]["root"] = "data"  # keep local paths out of the result
     if job.settings.get("method.log_bound"):
         results["step_log"] = summarise_steps(pd.read_json(folder.steps, lines=True))

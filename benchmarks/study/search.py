@@ -67,7 +67,7 @@ class Search:
         points = self.points() if points is None else points
         if not all(self.job(point).file.exists() for point in points):
             return None
-        return max(points, key=lambda point: self.job(point).read()["metrics"]["last"])
+        return max(points, key=lambda point: self.job(point).read()["metrics"].get("last", -math.inf))
 
     def values(self, point: Point) -> dict[str, float]:
         return {axis.name: axis.values[at] for axis, at in zip(self.axes, point, strict=True)}

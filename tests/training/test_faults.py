@@ -1,6 +1,7 @@
 """A fault ends every rank with one clear message, and leaves a checkpoint to go on from."""
 
 import multiprocessing
+import pickle
 import signal
 from functools import partial
 from pathlib import Path
@@ -10,7 +11,7 @@ import pytest
 import torch
 
 from picca.distributed.spawn import spawn
-from picca.errors import PiccaError, Stopped
+from picca.errors import DivergedError, PiccaError, Stopped
 from picca.runs.folder import RunFolder
 from picca.testing import toy_data
 from picca.tracks.classification import Classification
@@ -80,3 +81,8 @@ def test_a_rate_that_diverges_is_caught_before_it_is_scored(data_root, tmp_path)
     with pytest.raises(PiccaError, match="Training has diverged"):
         runs.run(tmp_path, runs.toy(data_root, "trainer.lr_image=1e30"))
     assert not (tmp_path / "results.json").exists()
+
+
+def test_divergence_reads_the_same_after_crossing_processes():
+    error = DivergedError("the loss")
+    assert str(pickle.loads(pickle.dumps(error))) == str(error)
