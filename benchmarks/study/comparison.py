@@ -60,7 +60,12 @@ ROWS = {
     "dkr": Row([_weight_at_finetunes_rate(1)], None),
     "proxy_fda": Row([_weight_at_finetunes_rate(1)], None),
     "mg_clip": Row([_coarse_rate(4e-3)], None, "clip_cil", ("trainer.steps_per_task=null",)),
-    "clap4clip": Row([_coarse_rate(1.6e-3)], None, "clip_cil", ("method.memory=400",)),
+    "clap4clip": Row(
+        [_coarse_rate(1.6e-3)],
+        None,
+        "clip_cil",
+        ("method.memory=400", "trainer.steps_per_task=400", "trainer.batch_size=32"),
+    ),
 }
 # On clip_cil with no search of their own: at their settings from clip_mtil, or else their published ones.
 ALSO_ON_CIL = ("zero_shot", "finetune", "picca_plus", "rail", "lada", "moe_adapters", "engine")

@@ -24,6 +24,7 @@ trainer:
   epochs: 5
   lr_image: ${sgd_lr}
   lr_text: ${sgd_lr}
+  lr_floor: 1e-3
   warmup_fraction: 0.3
   weight_decay: 0.0
   clip_norm: null

@@ -22,7 +22,7 @@ from picca.tracks.classification import labels_of
 from picca.tracks.protocols import Protocol
 from picca.tracks.task import Task
 
-LEAST_DEVIATION = 1e-3
+LEAST_DEVIATION, RATE_FLOOR = 1e-3, 1e-3
 CHUNK_ROWS = 64
 
 
@@ -124,7 +124,7 @@ class CLAP4CLIP(Method):
                 ).sum()
 
             optimiser = torch.optim.SGD(self.heads.parameters(), settings.memory_lr)
-            minimise(loss, optimiser, len(self.memory), size, steps, RateCurve(steps).rate)
+            minimise(loss, optimiser, len(self.memory), size, steps, RateCurve(steps, floor=RATE_FLOOR).rate)
 
     def logits(self, batch: Batch) -> Tensor:
         """The logit is linear in the sample z, so its mean over samples is that of z = μ."""
