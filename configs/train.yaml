@@ -36,8 +36,8 @@ trainer:
   epochs: auto          # 3, or 1 from 40,000 training rows
   task_epochs: {}       # by task name; wins over epochs
   steps_per_task: null  # wins over both
-  lr_image: 1.5e-4
-  lr_text: 1e-4
+  lr_image: ${own_lr:1.5e-4}  # unless the method has its own
+  lr_text: ${own_lr:1e-4}
   task_lr_scale: {}     # by task name
   lr_schedule: cosine   # cosine_by_epoch; one_cycle
   lr_floor: 0.0         # where a cosine ends, as a fraction of the rate

@@ -38,12 +38,14 @@ SOURCES = {
     ),
     "lada": (
         "Luo et al., 2025: a third party's copy of the code",
-        "The adapter's starting values are unconfirmed. Outside X-TAIL, its 10 epochs are our choice",
+        "The adapter's starting values are unconfirmed. Outside X-TAIL, its 10 epochs are our choice. "
+        "Biases and gains do not decay",
     ),
     "diki": (
         "Tang et al., 2024: code at 8ef89e7",
         "MTIL's splits and templates, where its authors use CoOp's splits and one template. Per-image "
-        "routing is ours, and rounds the texts' weight to eighths. An adaptation outside MTIL",
+        "routing is ours, and rounds the texts' weight to eighths. "
+        "An adaptation outside MTIL, with a ridge of 1e-5 on X-TAIL",
     ),
     "mg_clip": (
         "Huang et al., 2025: code at f40bfce",
@@ -53,12 +55,13 @@ SOURCES = {
     "keeplora": (
         "Luo et al., 2026: code at a17f9c2",
         "B starts at 0, where its authors start it from the gradient and subtract that from W. Input moments "
-        "are the expected value of theirs, and leave out padding and unread tokens",
+        "are the expected value of theirs, and leave out padding and unread tokens. "
+        "A leaves out directions under 1/1,000 of the first",
     ),
     "moe_adapters": (
         "Yu et al., 2024: code at 4572d97",
         "The autoencoders train on centre crops. Per-image routing is ours. Order I's rates go with their "
-        "data sets in any order",
+        "data sets in any order, and with 5 shots too, where its authors use others",
     ),
     "gift": (
         "Wu et al., 2025: code at 7511963",
@@ -68,7 +71,8 @@ SOURCES = {
     "engine": (
         "Zhou et al., 2025: code at 8803d66",
         "One noisy copy of an image serves its whole task. Descriptions are against seen classes only, and "
-        "the reranker draws them per pair. Biases do not decay. An adaptation on captions: only the layers "
+        "the reranker draws them per pair and averages unit embeddings. Biases do not decay. "
+        "An adaptation on captions: only the layers "
         "and the noisy copies",
     ),
     "clap4clip": (

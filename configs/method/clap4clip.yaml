@@ -16,14 +16,13 @@ method:
   memory_lr: 1.6e-4
   routing_batch: 32
 
-sgd_lr: 1.6e-3
+own_lr:  # under every trainer
+  peak: 1.6e-3
 
 trainer:
   name: clap4clip
   batch_size: 32
   epochs: 5
-  lr_image: ${sgd_lr}
-  lr_text: ${sgd_lr}
   lr_floor: 1e-3
   warmup_fraction: 0.3
   weight_decay: 0.0

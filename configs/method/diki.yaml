@@ -8,17 +8,16 @@ method:
   routing: auto  # batch, image; auto: by batch only where tests give a task id
   length: 8      # keys and values per task and block
   depth: 8       # the lowest of each tower's adapted blocks
-  ridge: 1e-7
+  ridge: ${on_track:xtail,1e-5,1e-7}  # the first is ours: 16 shots can leave a covariance singular
   routing_batch: 256
 
-sgd_lr: 5.0
+own_lr:  # under every trainer
+  peak: 5.0
 
 trainer:
   name: diki
   batch_size: 128
   epochs: 10
-  lr_image: ${sgd_lr}
-  lr_text: ${sgd_lr}
   lr_floor: 1e-3
   weight_decay: 0.0
   clip_norm: null

@@ -13,14 +13,13 @@ method:
   rerank_weight: 0.5  # and 0.8
   rerank_top: 5
 
-sgd_lr: 0.05
+own_lr:  # under every trainer
+  peak: 0.05
 
 trainer:
   name: engine
   batch_size: 64
   epochs: 10
-  lr_image: ${sgd_lr}
-  lr_text: ${sgd_lr}
   lr_schedule: cosine_by_epoch
   weight_decay: 0.05
   clip_norm: null

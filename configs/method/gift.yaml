@@ -15,12 +15,15 @@ method:
   consolidation_weight: 1.0
   temperature: 2.0
 
+own_lr:  # under every trainer
+  peak: 1e-5
+  aircraft: 5  # these two are factors
+  mnist: 5
+
 trainer:
   name: gift
   batch_size: 64
   steps_per_task: 1000
-  lr_image: 1e-5
-  lr_text: 1e-5
   task_lr_scale: {aircraft: 5, mnist: 5}
   warmup_steps: 100
   weight_decay: 0.0

@@ -12,13 +12,14 @@ adapter:
   dropout: 0.0
   targets: [q, k, v, out]
 
+own_lr:  # under every trainer
+  peak: 1e-3
+
 trainer:
   name: keeplora
   batch_size: 64
   epochs: 10
   task_epochs: {sun397: 5}
-  lr_image: 1e-3
-  lr_text: 1e-3
   lr_schedule: one_cycle
   weight_decay: 0.01
   clip_norm: null

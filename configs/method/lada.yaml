@@ -10,14 +10,15 @@ method:
   replay_weight: 64.0
   bottleneck: 16
 
+own_lr:  # under every trainer
+  peak: 1e-3
+
 trainer:
   name: lada
   batch_size: 64
   epochs: 10  # ours, for the tasks that the next key leaves out
   task_epochs: "${on_track:xtail,{aircraft:40,caltech101:10,dtd:30,eurosat:100,flowers102:30,food101:5,\
     mnist:200,oxford_pets:10,stanford_cars:30,sun397:10},{}}"
-  lr_image: 1e-3
-  lr_text: 1e-3
   lr_schedule: one_cycle
   weight_decay: 5e-4
   clip_norm: null

@@ -14,12 +14,13 @@ adapter:
   dropout: 0.0
   targets: [k, v]
 
+own_lr:  # under every trainer
+  peak: 1e-3
+
 trainer:
   name: mg_clip
   batch_size: 128
   epochs: 10  # of the trial, at most
-  lr_image: 1e-3
-  lr_text: 1e-3
   lr_schedule: cosine_by_epoch
   lr_floor: 0.01
   weight_decay: 0.0

@@ -22,13 +22,16 @@ method:
   selector_steps: 300
   reference_steps: 1000
 
+own_lr:  # under every trainer
+  peak: 1e-3
+  aircraft: 5  # these two are factors
+  mnist: 0.1
+
 trainer:
   name: moe_adapters
   batch_size: ${on_track:cil,128,64}
   epochs: 1
   steps_per_task: ${on_track:cil,null,1000}
-  lr_image: 1e-3
-  lr_text: 1e-3
   task_lr_scale: {aircraft: 5, cifar100: 5, eurosat: 0.1, mnist: 0.1}
   warmup_steps: ${on_track:cil,30,100}
   weight_decay: 0.0

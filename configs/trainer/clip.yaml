@@ -4,8 +4,8 @@ defaults: [paper, _self_]
 name: clip
 batch_size: 64
 steps_per_task: 40
-lr_image: ${oc.select:sgd_lr,1e-3}  # a method that uses SGD keeps its own rate
-lr_text: ${oc.select:sgd_lr,1e-3}
+lr_image: ${own_lr:1e-3}  # unless the method has its own
+lr_text: ${own_lr:1e-3}
 warmup_steps: 0
 crop_scale: [0.9, 1.0]  # the same views for every method
 flip: false

@@ -4,8 +4,8 @@ defaults: [paper, _self_]
 name: mini
 batch_size: 64
 steps_per_task: 30
-lr_image: ${oc.select:sgd_lr,2e-3}  # a method that uses SGD keeps its own rate
-lr_text: ${oc.select:sgd_lr,2e-3}
+lr_image: ${own_lr:2e-3}  # unless the method has its own
+lr_text: ${own_lr:2e-3}
 warmup_steps: 0
 early_stopping: false
 eval_batch_size: 64

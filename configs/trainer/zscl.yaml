@@ -4,9 +4,11 @@ defaults: [paper, _self_]
 name: zscl
 batch_size: 64
 steps_per_task: 1000
-lr_image: ${oc.select:sgd_lr,1e-5}  # a method that uses SGD keeps its own rate
-lr_text: ${oc.select:sgd_lr,1e-5}
-task_lr_scale: {aircraft: 5, mnist: 5}
+lr_image: ${own_lr:1e-5}  # unless the method has its own
+lr_text: ${own_lr:1e-5}
+task_lr_scale:
+  aircraft: ${own_lr:5,aircraft}
+  mnist: ${own_lr:5,mnist}
 lr_schedule: cosine
 lr_floor: 0.0
 warmup_steps: 100

@@ -81,6 +81,14 @@ def on_track(name: str, there: Any, elsewhere: Any, *, _root_: DictConfig) -> An
     return there if name == (_root_.track.get("protocol") or _root_.track.name) else elsewhere
 
 
+def own_lr(default: float, task: str | None = None, *, _root_: DictConfig) -> float:
+    """A trainer's rate, or its factor for `task`, unless the method's config has its own under `own_lr`."""
+    if (own := _root_.get("own_lr")) is None:
+        return default
+    return own.get(task, 1) if task else own.peak
+
+
+OmegaConf.register_new_resolver("own_lr", own_lr)
 OmegaConf.register_new_resolver("job_folder", job_folder)
 OmegaConf.register_new_resolver("on_track", on_track)
 

@@ -14,7 +14,9 @@ from picca.cli.opening import is_run, open_scorer
 from picca.config_keys import key_of
 from picca.errors import PiccaError
 from picca.files import write_json
+from picca.methods.base import Method
 from picca.plugins import find_modules, folders_around
+from picca.runs.disclosure import declared, disclosure_line, disclosure_of
 from picca.runs.folder import RunFolder
 from picca.runs.results import stored_tasks, warn_if_rescored
 from picca.runs.resuming import with_overrides
@@ -38,6 +40,7 @@ def run(options: Namespace) -> None:
     settings = build_experiment(_config(options.model, options.overrides, options.config_dir)).settings
     track = _open_track(settings, results)
     scorer = open_scorer(options.model, settings.trainer, track)
+    about = _disclosure(scorer.method, results, settings, track) if results and scorer.method else None
     tasks = [task for task in track.protocol.scored(track.tasks, len(track.tasks)) if len(task.splits.test)]
     scores = {
         it.name: scorer.test(it) for it in tqdm([*tasks, *track.held_out], "Scoring", leave=False, delay=2)
@@ -55,10 +58,22 @@ def run(options: Namespace) -> None:
     print(f"{options.model} on {settings.track.name}\n\n{_table(scores, held_out)}")
     if track.protocol.label_space_grows and last is not None:
         print(f"\nLast, over all test images: {last:.2f}")
+    if about:
+        print(f"\n{disclosure_line({'disclosure': about})}")
     if options.json:
         head = {"format_version": 1, "model": options.model, "track": settings.track.name}
         body = {"scores": scores, "last": last, "held_out": held_out, "departures": track.departures()}
-        write_json(options.json, head | body)
+        write_json(options.json, head | body | ({"disclosure": about} if about else {}))
+
+
+def _disclosure(
+    method: Method, results: dict[str, Any], settings: RunSettings, track: Track
+) -> dict[str, Any]:
+    """The run's own, with what its method needs in these tests."""
+    if method.stores_class_texts and settings.track.templates != method.run.track.settings.templates:
+        log.warning("The method stores its class texts, so track.templates reaches only unseen classes.")
+    here = declared(type(method), method.settings, track.protocol, settings.data)
+    return disclosure_of(results) | {key: here[key] for key in ("single_domain_batches",) if key in here}
 
 
 def _open_track(settings: RunSettings, results: dict[str, Any] | None) -> Track:

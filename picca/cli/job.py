@@ -9,6 +9,7 @@ from typing import Any
 
 from picca.cli.composition import has_option, with_module_dirs
 from picca.cli.console import configure_logging
+from picca.config_keys import key_of
 from picca.distributed.cluster import assigned_rank, choose_device, join_assigned_group
 from picca.distributed.spawn import spawn
 from picca.distributed.world import World
@@ -49,6 +50,10 @@ def run_job(
                 "With the settings of configs/tuned/%s.yaml. tuned=none gives the published ones.", tuned
             )
         trainer = experiment.settings.trainer
+        if "trainer.epochs" in map(key_of, overrides) and (trainer.steps_per_task or trainer.task_epochs):
+            log.warning(
+                "trainer.epochs gives way to trainer.steps_per_task and task_epochs, which this run sets."
+            )
         world = join_assigned_group(rank_info, trainer.accelerator) if rank_info else None
         folder = RunFolder(world.from_main(path) if world else path)
 

@@ -21,8 +21,14 @@ def run(options: Namespace) -> None:
         raise PiccaError(f"There is no finished run in {', '.join(map(str, options.folders))}.")
     for folder in folders:
         if not folder.stress.exists():
+            experiment = build_experiment(folder.read_config())
+            if experiment.method.stores_class_texts:
+                log.warning(
+                    "Left out: %s. Its method stores its class texts, and reads no prompt.", folder.path
+                )
+                continue
             log.info("Stressing %s", folder.path)
-            settings = build_experiment(folder.read_config()).settings
+            settings = experiment.settings
             track = build_track(settings.track, settings.order, settings.data, train=False)
             finished = FinishedRun(folder.path, choose_device(settings.trainer.accelerator), track.tasks)
             if changed := track.tested_otherwise(finished.results["data"]):

@@ -16,7 +16,7 @@ class Scorer:
         self, embedder: ShardedEmbedder, method: Method | None = None, gives_task_id: bool = True
     ) -> None:
         """Without a method, it scores the bare encoders."""
-        self.embedder, self._method, self._gives_task_id = embedder, method, gives_task_id
+        self.embedder, self.method, self._gives_task_id = embedder, method, gives_task_id
         if (
             method and method.trains and method.overrides("logits")
         ):  # it may embed under other adapter weights
@@ -25,13 +25,13 @@ class Scorer:
     @contextmanager
     def routed(self, task: Task) -> Iterator[None]:
         """Embed within this, to get the embeddings that `task` is scored on."""
-        route = self._method.route(self._disclosed(task)) if self._method else None
+        route = self.method.route(self._disclosed(task)) if self.method else None
         with self.embedder.fixed_weights(), self.embedder.encoder.routed(route):
             yield
 
     def test(self, task: Task, image: Tensor | None = None, embed_texts: EmbedTexts | None = None) -> Scores:
         """`image` are its test images' embeddings, if they are at hand. `embed_texts` may reword."""
-        method, rows = self._method, task.splits.test
+        method, rows = self.method, task.splits.test
         with self.routed(task):
             image = self.embedder.images(rows) if image is None else image
             if method and method.overrides("score") and self._own(task):
@@ -46,14 +46,14 @@ class Scorer:
             ]
 
     def _score(self, task: Task, rows: Split, image: Tensor, embed_texts: EmbedTexts) -> Scores:
-        logits = self._method and self._method.logits_for(
+        logits = self.method and self.method.logits_for(
             self._disclosed(task), image, embed_texts, rows, self.embedder
         )
         return task.score(rows, image, embed_texts, logits)
 
     def _own(self, task: Task) -> Task | None:
         """The method's own object for it, which it may look up by identity."""
-        tasks = self._method.run.track.tasks if self._method else ()
+        tasks = self.method.run.track.tasks if self.method else ()
         return next((own for own in tasks if own.name == task.name), None)
 
     def _disclosed(self, task: Task) -> Task | None:

@@ -95,6 +95,10 @@ class Method(nn.Module):
     continual: ClassVar[bool] = True
     needs_task_id: ClassVar[bool] = False  # at test time
     keeps_text_causal: ClassVar[bool] = False  # its changes let no token read a later one, so padding is cut
+    stores_class_texts: ClassVar[bool] = (
+        False  # so that a test's prompts do not reach the classes it has seen
+    )
+    knows_classes: ClassVar[bool] = True  # False if its logits hold nothing by class, as a router's
     disclosure: ClassVar[Disclosure | None] = None
     checked_with: ClassVar[tuple[str, ...]] = ()  # overrides for `check_method`, such as no dropout
     may_idle: ClassVar[tuple[str, ...]] = ()  # patterns of parameters that its nine steps may not reach
@@ -146,7 +150,7 @@ class Method(nn.Module):
         return adamw(groups)
 
     def epochs(self, task: Task) -> int | None:
-        """In place of trainer.epochs. It is asked again after `start_task`, and on resuming."""
+        """In place of trainer.epochs, within any steps_per_task. It is asked again after `start_task`."""
         return None
 
     def shuffle(self, task: Task) -> Shuffle | None:

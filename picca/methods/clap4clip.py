@@ -15,7 +15,7 @@ from picca.methods.batch import Batch
 from picca.methods.disclosure import Disclosure
 from picca.methods.parts.blocks import require_frozen
 from picca.methods.parts.classes import ClassTable
-from picca.methods.parts.fitting import minimise
+from picca.methods.parts.fitting import minimise, shuffled_batches
 from picca.methods.parts.routing import RoutingSettings
 from picca.rates import RateCurve
 from picca.tracks.classification import labels_of
@@ -50,6 +50,7 @@ class GaussianHead(nn.Module):
 class CLAP4CLIP(Method):
     Settings = CLAPSettings
     kinds = ("classification",)
+    stores_class_texts = True
     checked_with = ("method.feed_forward=32",)
     template_means: Tensor  # this and the next: [seen classes, d], over each class's prompts
     template_variances: Tensor
@@ -124,7 +125,12 @@ class CLAP4CLIP(Method):
                 ).sum()
 
             optimiser = torch.optim.SGD(self.heads.parameters(), settings.memory_lr)
-            minimise(loss, optimiser, len(self.memory), size, steps, RateCurve(steps, floor=RATE_FLOOR).rate)
+            minimise(
+                loss,
+                optimiser,
+                shuffled_batches(len(self.memory), size, steps),
+                RateCurve(steps, floor=RATE_FLOOR).rate,
+            )
 
     def logits(self, batch: Batch) -> Tensor:
         """The logit is linear in the sample z, so its mean over samples is that of z = μ."""

@@ -1,5 +1,6 @@
 """DIKI (Tang et al., ECCV 2024): residual attention for each task, weighted by how familiar an image is."""
 
+import logging
 import math
 from typing import Any, NamedTuple
 
@@ -17,6 +18,9 @@ from picca.models.attention import SplitAttention
 from picca.tracks.protocols import Protocol
 from picca.tracks.task import Task
 
+log = logging.getLogger(__name__)
+
+FEW_SHOT_RIDGE = 1e-5
 NEGLIGIBLE_WEIGHT = 1e-6  # below it, frozen CLIP answers
 TEXT_LEVELS = 8  # per image, the texts' weight is rounded to eighths: each value costs a pass over them
 
@@ -61,13 +65,14 @@ class ResidualAttention(nn.Module):
 
 class DIKI(Method):
     Settings = DIKISettings
-    keeps_text_causal = True
+    keeps_text_causal, knows_classes = True, False
     means: Tensor  # [tasks, d], of frozen image embeddings
     covariances: Tensor
 
     def __init__(self, settings: DIKISettings, run: MethodContext) -> None:
         super().__init__(settings, run)
         require_frozen(self)
+        self._tasks = 0
         self.register_buffer("means", torch.zeros(0, run.encoder.dim))
         self.register_buffer("covariances", torch.zeros(0, run.encoder.dim, run.encoder.dim))
 
@@ -88,24 +93,35 @@ class DIKI(Method):
                 self._layers.append(block.attn)
 
     def grow(self, task: Task) -> None:
+        self._tasks += 1
         for layer in self._layers:
             layer.grow(self.settings.length)
 
     def route(self, task: Task | None) -> Route | None:
-        """Outside training, a frozen pass comes first, and `logits` routes."""
-        return Route(len(self.means) - 1, 1.0) if self.run.encoder.training else None
+        """A task is learnt and validated under its own weights. In tests, `logits` routes a frozen pass."""
+        return Route(len(self.means), 1.0) if len(self.means) < self._tasks else None
 
     def optimiser(self, task: Task, groups: list[ParameterGroup]) -> torch.optim.Optimizer:
         return torch.optim.SGD(groups)
 
     def start_task(self, task: Task, embedder: Embedder) -> None:
-        image = embedder.images(task.splits.train).double()
+        if len(task.splits.train) <= self.run.encoder.dim and self.settings.ridge < FEW_SHOT_RIDGE:
+            log.warning(
+                "%s has too few rows for a Gaussian of full rank, so frozen CLIP may answer all its tests. "
+                "Try method.ridge=%g.",
+                task.name,
+                FEW_SHOT_RIDGE,
+            )
+
+    def end_task(self, task: Task, embedder: Embedder) -> None:
+        with self.run.encoder.routed(None):
+            image = embedder.images(task.splits.train).double()
         covariance = image.mT.cov(correction=min(1, len(image) - 1))
         self.means = torch.cat([self.means, image.mean(0)[None].to(self.means)])
         self.covariances = torch.cat([self.covariances, covariance[None].to(self.covariances)])
 
     def logits(self, batch: Batch) -> Tensor:
-        if batch.embedder is None or not len(self.means):
+        if self.route(batch.task) or not len(self.means):
             return batch.cosines(batch.scale)
         gaussians, ridge = zip(self.means, self.covariances, strict=True), self.settings.ridge
         best, tasks = torch.stack([log_density(batch.image, *each, ridge) for each in gaussians]).max(0)

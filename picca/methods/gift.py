@@ -1,5 +1,7 @@
 """GIFT (Wu et al., CVPR 2025): distil on generated images, and hold the weights that matter to them."""
 
+import re
+from collections import defaultdict
 from typing import Any
 
 import torch
@@ -15,6 +17,8 @@ from picca.methods.parts.distillation import two_way_distillation
 from picca.methods.parts.old_model import WithOldModel
 from picca.methods.resources import generated
 from picca.tracks.protocols import Protocol
+
+_FUSED = re.compile(r"\b[qkv]_proj\b")  # one tensor in CLIP's own code, so they share one mean
 
 
 class GIFTSettings(MethodSettings):
@@ -65,10 +69,12 @@ class GIFT(WithOldModel):
         weights, old = self.run.encoder.trainable(), self.old.by_name()
         weights = {name: it for name, it in weights.items() if name not in ("logit_scale", "logit_bias")}
         gradients = step.towers.gradient(terms["distillation"] + terms["alignment"], list(weights.values()))
-        costs = [
-            consolidation(slope, it - old[name])
-            for (name, it), slope in zip(weights.items(), gradients, strict=True)
-        ]
+        tensors = defaultdict(list)
+        for (name, weight), gradient in zip(weights.items(), gradients, strict=True):
+            tensors[_FUSED.sub("in_proj", name)].append(
+                torch.stack([gradient, weight - old[name]]).view(2, -1)
+            )
+        costs = [consolidation(*torch.cat(parts, 1)) for parts in tensors.values()]
         return terms | {"consolidation": settings.consolidation_weight * torch.stack(costs).sum()}
 
     def _on_pairs(self, step: Step, rows: Split) -> dict[str, Tensor]:

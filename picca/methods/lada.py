@@ -51,6 +51,7 @@ class TextAdapter(nn.Module):
 class LADA(Method):
     Settings = LADASettings
     kinds = ("classification",)
+    stores_class_texts = True
     keeps_text_causal = True
     disclosure = Disclosure("class vectors and Gaussians", "classes")
     in_use: Tensor  # [classes, vectors]: a class with few images has fewer vectors

@@ -2,6 +2,7 @@
 
 import math
 from contextlib import closing
+from typing import Any
 
 import torch
 from pydantic import NonNegativeInt, PositiveFloat, PositiveInt
@@ -13,7 +14,7 @@ from picca.methods.base import Embedder, Method, MethodContext, MethodSettings, 
 from picca.methods.batch import Batch
 from picca.methods.disclosure import Disclosure
 from picca.methods.parts.classes import ClassTable, class_means, decided_among_seen
-from picca.methods.parts.fitting import minimise
+from picca.methods.parts.fitting import minimise, shuffled_batches
 from picca.rates import RateCurve
 from picca.settings import Fraction
 from picca.tracks.classification import Classification, labels_of
@@ -30,6 +31,9 @@ class MGCLIPSettings(MethodSettings):
     head_epochs: NonNegativeInt = 3
     head_lr: PositiveFloat = 5e-4
     head_batch: PositiveInt = 64
+
+    def departures(self) -> dict[str, Any]:
+        return {} if self.gap_change else {"gap_change": None}
 
 
 class MGCLIP(Method):
@@ -59,7 +63,7 @@ class MGCLIP(Method):
 
     def probe(self, task: Task, probe: Probe) -> None:
         """A trial on the first task fixes the epochs of all."""
-        if task is not self.run.track.tasks[0] or probe.steps_are_fixed or not self.settings.gap_change:
+        if task is not self.run.track.tasks[0] or not self.settings.gap_change:
             return
         before, chosen = self._wrong_cosine(task, probe.embedder), 1
         with closing(probe.trial()) as trial:
@@ -81,9 +85,7 @@ class MGCLIP(Method):
         minimise(
             lambda batch: cross_entropy(image[batch] @ normalize(rows).mT, labels[batch]),  # it has no scale
             torch.optim.Adam([rows], settings.head_lr),
-            len(image),
-            settings.head_batch,
-            steps,
+            shuffled_batches(len(image), settings.head_batch, steps),
             RateCurve(steps, floor=HEAD_FLOOR).rate,
         )
         self.head = torch.cat([self.head, rows])

@@ -1,6 +1,7 @@
 """MoE-Adapters (Yu et al., CVPR 2024): shared experts, a router for each task, and DDAS to choose one."""
 
 import math
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, Literal, Self
 
@@ -16,12 +17,13 @@ from picca.methods.base import Embedder, Method, MethodContext, Step
 from picca.methods.batch import Batch
 from picca.methods.disclosure import Disclosure
 from picca.methods.parts.blocks import Bottleneck, BranchedBlock, require_frozen, transformer_blocks, width_of
-from picca.methods.parts.fitting import minimise
+from picca.methods.parts.fitting import minimise, shuffled_batches
 from picca.methods.parts.routing import RoutingSettings, routed_logits
 from picca.methods.resources import alexnet
 from picca.tracks.protocols import Protocol
 from picca.tracks.task import Task
 
+BATCHES_DECODED_TOGETHER = 32  # so that every loader process has work
 EXPERT_SCALE, LEAST_NOISE = 0.1, 0.01
 CODE_SIZE, SELECTOR_BATCH, SELECTOR_RATE, SELECTOR_DECAY, EPOCHS_PER_DROP = 100, 64, 0.01, 1e-4, 10
 
@@ -125,18 +127,26 @@ class DDAS(nn.Module):
         return self.features(self._run.encoder.image_tower.standardise(pixels))
 
     def _fit(self, autoencoder: nn.Module, rows: Split, steps: int, embedder: Embedder) -> None:
-        def loss(positions: Tensor) -> Tensor:
-            features = embedder.map_images(rows.select(positions.numpy()), self._features)
-            return mse_loss(autoencoder(features), features)
+        def features() -> Iterator[Tensor]:
+            batches = shuffled_batches(len(rows), SELECTOR_BATCH, steps)
+            for start in range(0, steps, BATCHES_DECODED_TOGETHER):
+                group = batches[start : start + BATCHES_DECODED_TOGETHER]
+                found = embedder.map_images(rows.select(torch.cat(group).numpy()), self._features)
+                yield from found.split(list(map(len, group)))
 
         optimiser = torch.optim.Adam(autoencoder.parameters(), SELECTOR_RATE, weight_decay=SELECTOR_DECAY)
         per_drop = EPOCHS_PER_DROP * math.ceil(len(rows) / SELECTOR_BATCH)
-        minimise(loss, optimiser, len(rows), SELECTOR_BATCH, steps, lambda step: 0.1 ** (step // per_drop))
+        minimise(
+            lambda it: mse_loss(autoencoder(it), it),
+            optimiser,
+            features(),
+            lambda step: 0.1 ** (step // per_drop),
+        )
 
 
 class MoEAdapters(Method):
     Settings = MoEAdaptersSettings
-    keeps_text_causal = True
+    keeps_text_causal, knows_classes = True, False
     checked_with = (
         *("method.dropout=0", "method.gate_noise=false", "method.experts=3", "method.frozen_per_task=1"),
         *("method.selector_side=32", "method.selector_steps=5", "method.reference_steps=5"),

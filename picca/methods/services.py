@@ -48,10 +48,6 @@ class Probe(Protocol):
     @property
     def embedder(self) -> Embedder: ...
 
-    @property
-    def steps_are_fixed(self) -> bool:
-        """By trainer.steps_per_task, which wins over the `epochs` hook."""
-
     def gradient(self, parameters: Sequence[nn.Parameter]) -> list[Tensor]:
         """The loss's mean gradient over the first epoch's batches. The parameters may be frozen."""
 

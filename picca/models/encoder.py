@@ -111,11 +111,11 @@ class DualEncoder(nn.Module):
     @contextmanager
     def collecting(self) -> Iterator[dict[str, Tensor]]:
         """Yields a dict that receives whatever `emit` is given inside the block."""
-        self._emitted = {}
+        before, self._emitted = self._emitted, {}
         try:
             yield self._emitted
         finally:
-            self._emitted = None
+            self._emitted = before
 
     def use_precision(self, precision: str) -> None:
         native = self.device.type == "cuda" and torch.cuda.is_bf16_supported(including_emulation=False)
@@ -225,10 +225,21 @@ class DualEncoder(nn.Module):
         lengths, order = self.text_tower.lengths(tokens).sort(stable=True)
         tokens = tokens[order].to(self.device, non_blocking=True)
         sizes = bucket_sizes(lengths, BUCKET_SAVING[self.device.type])
-        with self._autocast():
-            buckets = zip(tokens.split(sizes), lengths.split(sizes), strict=True)
-            features = torch.cat([self.text_tower(rows[:, : int(ends[-1])]) for rows, ends in buckets])
-        return self._embedding("text", features)[order.argsort().to(self.device, non_blocking=True)]
+        features, emitted = [], []
+        for rows, ends in zip(tokens.split(sizes), lengths.split(sizes), strict=True):
+            with self._autocast(), self.collecting() as own:
+                features.append(self.text_tower(rows[:, : int(ends[-1])]))
+            emitted.append(own)
+        back = order.argsort().to(self.device, non_blocking=True)
+        for name, like in {name: values for own in emitted for name, values in own.items()}.items():
+            parts = [
+                own.get(name, like.new_zeros(size, *like.shape[1:]))
+                for own, size in zip(emitted, sizes, strict=True)
+            ]
+            if list(map(len, parts)) != sizes:
+                raise PiccaError(f"encoder.emit({name!r}) needs one row for each image or text.")
+            self.emit(name, torch.cat(parts)[back])
+        return self._embedding("text", torch.cat(features))[back]
 
     def no_embeddings(self) -> Tensor:
         """[0, d], for a process whose shard of a batch is empty."""

@@ -50,6 +50,10 @@ def disclosure_cells(runs: Sequence[dict[str, Any]]) -> dict[str, str]:
     }
 
 
+def disclosure_line(results: dict[str, Any]) -> str:
+    return " ".join(f"{name}: {cell}." for name, cell in disclosure_cells([results]).items())
+
+
 def caveat_suffix(results: dict[str, Any]) -> str:
     """For the method's name, wherever a score stands beside it."""
     return f" ({caveat})" if (caveat := disclosure_of(results).get("caveat")) else ""

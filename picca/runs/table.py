@@ -4,7 +4,7 @@ from typing import Any
 
 import pandas as pd
 
-from picca.runs.disclosure import caveat_suffix, disclosure_cells
+from picca.runs.disclosure import caveat_suffix, disclosure_line
 from picca.runs.labels import run_label
 
 METRIC_LABELS = {
@@ -46,7 +46,7 @@ def closing_table(results: dict[str, Any]) -> str:
         pd.DataFrame([metrics]).to_string(index=False, float_format="{:z.2f}".format, col_space=9)
         if metrics
         else "",
-        " ".join(f"{name}: {cell}." for name, cell in disclosure_cells([results]).items()),
+        disclosure_line(results),
         "\n".join(caveats(results)),
     ]
     return "\n\n".join(block for block in blocks if block)

@@ -11,7 +11,7 @@ from picca.training.experiment import Experiment, RunSettings
 
 Model = TypeVar("Model", bound=BaseModel)
 
-NOT_SETTINGS = ("method", "resume", "choices", "scale", "sgd_lr")
+NOT_SETTINGS = ("method", "resume", "choices", "scale", "own_lr")
 
 
 def build_experiment(config: dict[str, Any]) -> Experiment:

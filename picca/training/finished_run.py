@@ -51,7 +51,7 @@ class FinishedRun:
         )
         if not self._needs_method:
             experiment = replace(experiment, method=Method)
-        elif any(map(experiment.method.overrides, ("logits", "score"))):
+        elif experiment.method.knows_classes and any(map(experiment.method.overrides, ("logits", "score"))):
             self._check_same_classes(tasks, opened)
         if experiment.method.overrides("score"):  # it may look a task up by identity
             tasks = [next((it for it in opened if it.name == task.name), task) for task in tasks]

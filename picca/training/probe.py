@@ -22,7 +22,6 @@ class TaskProbe:
     embedder: ShardedEmbedder
     schedule: TaskSchedule
     new_optimiser: Callable[[], Optimiser]
-    steps_are_fixed: bool
 
     def gradient(self, parameters: Sequence[nn.Parameter]) -> list[Tensor]:
         frozen = [parameter for parameter in parameters if not parameter.requires_grad]

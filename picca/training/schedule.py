@@ -1,5 +1,6 @@
 """The task schedule: the training steps of one task, or of several tasks evenly interleaved."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import NamedTuple
@@ -63,5 +64,8 @@ class TaskSchedule:
 
 
 def task_steps(task: Task, settings: TrainerSettings, method: Method | None = None) -> int:
-    epochs = (method.epochs(task) if method else None) or settings.task_epochs.get(task.name)
-    return settings.steps_for(len(task.splits.train), epochs)
+    rows = len(task.splits.train)
+    if method and (epochs := method.epochs(task)):
+        steps = epochs * math.ceil(rows / settings.batch_size)
+        return min(steps, settings.steps_per_task or steps)
+    return settings.steps_for(rows, settings.task_epochs.get(task.name))

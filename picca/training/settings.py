@@ -69,7 +69,9 @@ class TrainerSettings(Settings):
     def _one_cycle_has_its_own_ends(self) -> Self:
         for key in ("warmup_steps", "warmup_fraction", "lr_floor") if self.lr_schedule == "one_cycle" else ():
             if getattr(self, key):
-                raise ValueError(f"{key} has no effect on lr_schedule=one_cycle. Use lr_schedule=cosine")
+                raise ValueError(
+                    f"{key} has no effect on lr_schedule=one_cycle. Set it to 0, or use lr_schedule=cosine"
+                )
         return self
 
     def transform(self, preprocess: PreprocessCfg) -> ImageTransform:

@@ -127,14 +127,11 @@ class Trainer:
 
     def _probe(self, task: Task) -> None:
         if self.learner.method.overrides("probe") and (schedule := self._schedule(task)):
-            optimiser, fixed = (
-                partial(self._new_optimiser, task, schedule),
-                bool(self.settings.steps_per_task),
+            probe = TaskProbe(
+                self.learner, self.embedder, schedule, partial(self._new_optimiser, task, schedule)
             )
             with self.learner.at_boundary(task, "probe"):
-                self.learner.method.probe(
-                    task, TaskProbe(self.learner, self.embedder, schedule, optimiser, fixed)
-                )
+                self.learner.method.probe(task, probe)
 
     def _train(self, schedule: TaskSchedule, optimiser: Optimiser) -> None:
         settings, position = self.settings, self.position

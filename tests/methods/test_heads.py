@@ -249,3 +249,16 @@ def test_claps_losses_without_noise(data_root, monkeypatch):
     right = softmax(bench.scale * image @ (text + drawn).T, 1)[range(8), bench.own]
     assert losses["task"] == pytest.approx(-np.log(right).mean(), rel=1e-3)
     assert losses["templates"] == pytest.approx(15 * diagonal_loss(means @ drawn.T), rel=1e-3)
+
+
+def test_stress_leaves_out_a_method_that_reads_no_test_prompt(data_root, tmp_path, capsys):
+    runs.run(tmp_path, runs.toy(data_root, "method=lada"))
+    runs.picca("stress", tmp_path)
+    assert "stores its class texts" in capsys.readouterr().err and not (tmp_path / "stress.json").exists()
+
+
+def test_mg_clips_trial_also_shortens_a_fixed_number_of_steps(data_root, tmp_path):
+    results = runs.run(
+        tmp_path, runs.toy(data_root, "method=mg_clip", "method.gap_change=1e-9", "trainer.steps_per_task=9")
+    )
+    assert [each["run"] for each in results["steps"]] == [4, 4]

@@ -46,10 +46,13 @@ def test_gifts_terms_are_those_of_plain_autograd(micro_batch, data_root):
     distilled = sum(4 * cross_entropy(ours / 2, (theirs / 2).softmax(1)) for theirs, ours in sides)
     aligned = sum(0.25 * cross_entropy(ours, targets) for _, ours in sides)
     (distilled + aligned).backward()
-    held = sum(
-        (it.grad**2 / (it.grad**2).mean() * (it - old.trainable()[name]) ** 2).sum()
-        for name, it in new.trainable().items()
-    )
+    held, weights = 0, new.trainable()
+    for name in (name for name in weights if "k_proj" not in name and "v_proj" not in name):
+        fused = dict.fromkeys(name.replace("q_proj", f"{letter}_proj") for letter in "qkv")  # as in_proj is
+        squares = torch.stack([weights[it].grad for it in fused]) ** 2
+        held += (
+            squares / squares.mean() * torch.stack([weights[it] - old.trainable()[it] for it in fused]) ** 2
+        ).sum()
     expected = {"distillation": distilled.item(), "alignment": aligned.item(), "consolidation": held.item()}
     assert {name: losses[name] for name in expected} == pytest.approx(expected, rel=2e-3)
 

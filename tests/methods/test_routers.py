@@ -153,3 +153,32 @@ def test_a_backbone_without_clips_blocks_is_refused(method, data_root, monkeypat
     monkeypatch.setattr("picca.methods.parts.blocks.ResidualAttentionBlock", torch.nn.Identity)
     with pytest.raises(PiccaError, match="extends CLIP's transformer blocks"):
         Bench(data_root, method)
+
+
+def test_what_a_tower_emits_is_in_the_texts_order_however_they_are_bucketed(data_root):
+    bench = Bench(data_root, "moe_adapters", "method.selector=task_id")
+    encoder, texts = bench.encoder, ["a b c " * 20, *(f"{'big ' * (n % 3)}thing {n}" for n in range(30))]
+    encoder.model.token_embedding.register_forward_hook(
+        lambda _, ids, __: encoder.emit("ends", ids[0].argmax(1))
+    )
+    passes = []
+    encoder.model.ln_final.register_forward_hook(lambda *_: passes.append(1))
+    with encoder.collecting() as emitted:
+        encoder.encode_texts(texts)
+    assert len(passes) > 1 and emitted["ends"].tolist() == encoder.tokenizer(texts).argmax(1).tolist()
+
+
+def test_a_router_is_scored_on_another_track_with_other_class_names_and_says_what_it_needs(tmp_path, capsys):
+    for name, classes in ("eurosat", ["green", "blue"]), ("unseen", ["red", "white"]):
+        toy_data.write_classification(tmp_path / name, classes)
+    runs.run(tmp_path / "run", runs.toy(tmp_path, "method=diki", "track.tasks=[eurosat]", track="xtail"))
+    assert "Tests need: nothing" in capsys.readouterr().out
+    runs.picca(
+        "eval",
+        tmp_path / "run",
+        "track=mtil",
+        "track.tasks=[eurosat]",
+        "track.held_out=[]",
+        f"data.root={tmp_path}",
+    )
+    assert "Tests need: single-domain batches" in capsys.readouterr().out

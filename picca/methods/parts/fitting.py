@@ -1,35 +1,35 @@
 """Fitting a small head to fixed features, between tasks. Every process does the same."""
 
-from collections.abc import Callable, Iterator
-from itertools import islice
+from collections.abc import Callable, Iterable
 
 import torch
 from torch import Tensor
 
 
+def shuffled_batches(rows: int, size: int, steps: int) -> list[Tensor]:
+    """Each step's positions among `rows`, epoch after epoch."""
+    batches: list[Tensor] = []
+    while len(batches) < steps:
+        batches += torch.randperm(rows).split(size)
+    return batches[:steps]
+
+
 def minimise(
     loss: Callable[[Tensor], Tensor],
     optimiser: torch.optim.Optimizer,
-    rows: int,
-    batch_size: int,
-    steps: int,
+    batches: Iterable[Tensor],
     rate: Callable[[int], float],
 ) -> None:
-    """`loss` gets a shuffled batch's positions among `rows`. The optimiser's parameters may be frozen."""
+    """One step on each batch, at `rate(step)` times the optimiser's own. Its parameters may be frozen."""
     (group,) = optimiser.param_groups
     peak, frozen = group["lr"], [parameter for parameter in group["params"] if not parameter.requires_grad]
     for parameter in frozen:
         parameter.requires_grad_(True)
-    for step, positions in enumerate(islice(_batches(rows, batch_size), steps)):
+    for step, batch in enumerate(batches):
         group["lr"] = peak * rate(step)
         with torch.enable_grad():
-            loss(positions).backward(inputs=group["params"])
+            loss(batch).backward(inputs=group["params"])
         optimiser.step()
         optimiser.zero_grad()
     for parameter in frozen:
         parameter.requires_grad_(False)
-
-
-def _batches(rows: int, size: int) -> Iterator[Tensor]:
-    while True:
-        yield from torch.randperm(rows).split(size)
