@@ -34,6 +34,10 @@ def _weight_at_finetunes_rate(first: float) -> Axis:
     return Axis("weight", _FOURS, [first], lambda weight: _rates(2e-3) | {"method.weight": weight})
 
 
+def _smoothing(first: float) -> Axis:
+    return Axis("smoothing", (0, 0.2), [first], lambda value: {"trainer.label_smoothing": value})
+
+
 def _plus_weights(times: float) -> Setting:
     return {"method.lambda_embeddings": 4 * times, "method.lambda_layers": 100 * times}
 
@@ -52,7 +56,7 @@ ROWS = {
     "diki": Row([_coarse_rate(20), _key("ridge", DECADES, 1e-5)], None),
     "keeplora": Row([_coarse_rate(6.4e-2)], None),
     "moe_adapters": Row(
-        [_coarse_rate(1.6e-2, "cifar100", "eurosat", "mnist")],
+        [_coarse_rate(1.6e-2, "cifar100", "eurosat", "mnist"), _smoothing(0.2)],
         None,
         given=("method.selector=task_id",),
     ),
