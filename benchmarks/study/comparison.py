@@ -53,7 +53,7 @@ ROWS = {
     "picca_plus": Row([_RATE, Axis("times", _FOURS, [1], _plus_weights)]),
     "rail": Row([_key("dual_ridge", DECADES, 1e-2), _key("gamma", DECADES, 1)]),
     "lada": Row([_coarse_rate(4e-3)], None),
-    "diki": Row([_coarse_rate(20), _key("ridge", DECADES, 1e-5)], None),
+    "diki": Row([_coarse_rate(20), _key("ridge", [1e-5], 1e-5)], None),
     "keeplora": Row([_coarse_rate(6.4e-2)], None),
     "moe_adapters": Row(
         [_coarse_rate(1.6e-2, "cifar100", "eurosat", "mnist"), _smoothing(0.2)],

@@ -81,9 +81,10 @@ class Search:
         return Job(f"{self.name}-{words}", {**self.fixed, "track.score_on": "val", **self.setting(point)})
 
     def is_inside(self, point: Point) -> bool:
-        """Whether a lower and a higher value were tried on every axis."""
+        """Whether a lower and a higher value were tried on every axis that has a middle."""
         tried = zip(*self.points(), strict=True)
-        return all(min(along) < at < max(along) for at, along in zip(point, tried, strict=True))
+        along_axes = zip(point, tried, self.axes, strict=True)
+        return all(min(along) < at < max(along) for at, along, axis in along_axes if len(axis.values) > 2)
 
     def _next(self, points: Sequence[Point], best: Point) -> Point | None:
         """The untried point nearest to `best`. Ties go to the furthest from the start, to keep direction."""

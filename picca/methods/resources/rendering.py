@@ -2,6 +2,7 @@
 
 import hashlib
 import io
+import logging
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
@@ -15,6 +16,8 @@ from picca.data.prepare.sources.base import Contents, Item, Place, Source, libra
 from picca.errors import PiccaError
 from picca.files import make_folder, write_atomically
 from picca.seeds import torch_generator
+
+log = logging.getLogger(__name__)
 
 Render = Callable[[str, torch.Generator], Image.Image]
 
@@ -30,9 +33,14 @@ def stable_diffusion(model: str, steps: int, device: torch.device) -> Render:
         dtype = torch.float16 if device.type == "cuda" else torch.float32
         pipeline = DiffusionPipeline.from_pretrained(model, torch_dtype=dtype).to(device)
     pipeline.set_progress_bar_config(disable=True)
-    return lambda prompt, generator: pipeline(prompt, num_inference_steps=steps, generator=generator).images[
-        0
-    ]
+
+    def render(prompt: str, generator: torch.Generator) -> Image.Image:
+        output = pipeline(prompt, num_inference_steps=steps, generator=generator)
+        if any(getattr(output, "nsfw_content_detected", None) or ()):
+            log.warning("The model's safety checker blacked out an image of %r.", prompt)
+        return output.images[0]
+
+    return render
 
 
 class Rendered(Source):

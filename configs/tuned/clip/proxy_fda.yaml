@@ -1,0 +1,7 @@
+# @package _global_
+# Chosen on validation rows by `make study`.
+trainer:
+  lr_image: 0.002
+  lr_text: 0.002
+method:
+  weight: 1.0
