@@ -75,6 +75,9 @@ class ShardedEmbedder:
     def image_features(self, rows: Split, projected: bool = True) -> Tensor:
         return self._through_tower(rows, lambda frozen, _: self.encoder.image_features(frozen, projected))
 
+    def layer_features(self, rows: Split) -> Tensor:
+        return self._through_tower(rows, lambda frozen, _: self.encoder.layer_features(frozen).flatten(1))
+
     def map_images(self, rows: Split, compute: Callable[[Tensor, slice], Tensor]) -> Tensor:
         def run(batches: list[slice]) -> Iterator[Tensor]:
             views = [Views.centred(rows.select(batch), self._transform) for batch in batches]

@@ -19,6 +19,9 @@ class Embedder(Protocol):
     def image_features(self, rows: Split, projected: bool = True) -> Tensor:
         """The tower's output, not normalised. Without `projected`, from before a ViT's last projection."""
 
+    def layer_features(self, rows: Split) -> Tensor:
+        """[N, depths x width]: `encoder.layer_features`, side by side."""
+
     def map_images(self, rows: Split, compute: Callable[[Tensor, slice], Tensor]) -> Tensor:
         """`compute(pixels, which of rows)` on every batch. Pixels are uint8, and on the model's device."""
 

@@ -220,6 +220,12 @@ class DualEncoder(nn.Module):
         with self._autocast():
             return run(frozen.to(self.device, non_blocking=True)).to(self.model.logit_scale.dtype)
 
+    def layer_features(self, frozen: Tensor) -> Tensor:
+        """[N, depths, width], from the image tower's middle up to before its last projection."""
+        with self._autocast():
+            parts = self.image_tower.layer_features(frozen.to(self.device, non_blocking=True))
+        return torch.stack([part.to(self.model.logit_scale.dtype) for part in parts], 1)
+
     def encode_texts(self, texts: Sequence[str]) -> Tensor:
         tokens = self._tokenize(texts)
         lengths, order = self.text_tower.lengths(tokens).sort(stable=True)

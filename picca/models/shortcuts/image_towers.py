@@ -6,12 +6,15 @@ import torch
 from open_clip.transformer import VisionTransformer
 from timm.models.resnet import ResNet
 from torch import Tensor, nn
+from torch.nn.functional import layer_norm
 
 from picca.models.shortcuts import transformer
 from picca.models.shortcuts.convolution import speed_up_convolutions
 from picca.models.shortcuts.memo import MEMO, digest
 from picca.models.shortcuts.stock import all_stock, is_stock
 from picca.models.shortcuts.tower import Tower
+
+TAPS = (5 / 12, 9 / 12)  # the fractions of a ViT's depth at which `layer_features` reads its patches
 
 
 class ImageTower(Tower):
@@ -34,6 +37,10 @@ class ImageTower(Tower):
         """`trained` without the last projection, in towers that keep theirs apart."""
         return self.trained(frozen)
 
+    def layer_features(self, frozen: Tensor) -> list[Tensor]:
+        """[N, width] from each of several depths, `unprojected` last. Most towers give only that."""
+        return [self.unprojected(frozen)]
+
     def standardise(self, pixels: Tensor) -> Tensor:
         """uint8 [N, 3, H, W] to what the tower was trained on."""
         config, like = self.preprocess_cfg, self.model.logit_scale
@@ -45,7 +52,10 @@ class ImageTower(Tower):
 
 
 class ClassTokenTower(ImageTower):
-    """A ViT. `frozen` returns the tokens after `frozen_blocks` blocks; after all, the class token alone."""
+    """A ViT. `frozen` returns the tokens after `frozen_blocks` blocks; after all, the class token alone.
+
+    They are followed by a row for each tap among those blocks: the mean of its layer-normed patches.
+    """
 
     _depth = 0  # of the latest split
 
@@ -81,9 +91,11 @@ class ClassTokenTower(ImageTower):
     def frozen(self, pixels: Tensor) -> Tensor:
         if not self.frozen_blocks:
             return pixels
+        whole = self.frozen_blocks - self._pools_early  # the blocks that compute every token
+        x, means = self._tapped(self._tokens(pixels), 0, whole)
         if self._pools_early:
-            return self._pooled(self._tokens(pixels), 0)
-        return transformer.through(self._lower(), self._tokens(pixels), causal=False)
+            x = self._pooled(x, whole)[:, None]
+        return torch.cat([x, *(mean[:, None].to(x) for mean in means)], 1)
 
     def trained(self, frozen: Tensor) -> Tensor:
         if frozen.ndim == 4 and not self._runs_blocks_in_turn():
@@ -91,15 +103,42 @@ class ClassTokenTower(ImageTower):
         return self.unprojected(frozen) @ self.model.visual.proj
 
     def unprojected(self, frozen: Tensor) -> Tensor:
-        visual, is_pixels = self.model.visual, frozen.ndim == 4
-        x, start = (self._tokens(frozen), 0) if is_pixels else (frozen, self._depth)
-        if x.ndim == 2:
-            pooled = visual.ln_post(x)
-        elif self._reads_one_token():
-            pooled = visual.ln_post(self._pooled(x, start))
-        else:
-            pooled, _ = visual._pool(transformer.through(visual.transformer.resblocks[start:], x, False))
-        return pooled
+        x, start, _ = self._unpack(frozen)
+        return self._output(x, start)
+
+    def layer_features(self, frozen: Tensor) -> list[Tensor]:
+        x, start, lower = self._unpack(frozen)
+        stop = max([start, *self._taps])
+        x, upper = self._tapped(x, start, stop)
+        return [*lower, *upper, self._output(x, stop)]
+
+    def _unpack(self, frozen: Tensor) -> tuple[Tensor, int, list[Tensor]]:
+        """The tokens, the block that takes them next, and the taps' means so far."""
+        if frozen.ndim == 4:  # pixels
+            return self._tokens(frozen), 0, []
+        tokens = frozen.shape[1] - sum(tap <= self._depth for tap in self._taps)
+        return frozen[:, :tokens], self._depth, list(frozen[:, tokens:].unbind(1))
+
+    def _tapped(self, x: Tensor, start: int, stop: int) -> tuple[Tensor, list[Tensor]]:
+        means = []
+        for depth, block in enumerate(self.model.visual.transformer.resblocks[start:stop], start + 1):
+            x = transformer.through([block], x, causal=False)
+            if depth in self._taps:
+                means.append(layer_norm(x[:, 1:], x.shape[-1:]).mean(1))
+        return x, means
+
+    def _output(self, x: Tensor, start: int) -> Tensor:
+        visual = self.model.visual
+        if start == len(visual.transformer.resblocks):
+            return visual.ln_post(x[:, 0])
+        if self._reads_one_token():
+            return visual.ln_post(self._pooled(x, start))
+        return visual._pool(transformer.through(visual.transformer.resblocks[start:], x, False))[0]
+
+    @property
+    def _taps(self) -> set[int]:
+        blocks = len(self.model.visual.transformer.resblocks)
+        return {round(fraction * blocks) for fraction in TAPS} - {0, blocks}
 
     @property
     def _pools_early(self) -> bool:

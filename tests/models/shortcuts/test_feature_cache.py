@@ -208,7 +208,7 @@ def test_training_draws_from_a_fixed_number_of_crops(rows):
 def test_the_command_shows_and_clears_it(rows, capsys):
     missing(encoder_with(), rows)
     runs.picca("cache")
-    assert "holds 12 images" in (shown := capsys.readouterr().out) and "1blocks-17x32-fp32" in shown
+    assert "holds 12 images" in (shown := capsys.readouterr().out) and "1blocks-18x32-fp32" in shown
     runs.picca("cache", "clear")
     assert "Removed 12 images" in capsys.readouterr().out
     assert missing(encoder_with(), rows) == 12
