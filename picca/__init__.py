@@ -1,7 +1,21 @@
 """Continual learning for CLIP-like models."""
 
+import pkgutil
+from typing import Any
+
 from picca import _moved
 
 __version__ = "0.1.0"
 
 _moved.install()
+
+
+def load(model: Any, accelerator: str = "auto") -> Any:
+    """A `picca.inference.predictor.Predictor` of a finished run, an export or a backbone.
+
+    Args:
+        model: Its folder, or a name such as `vit_b32`.
+        accelerator: `auto`, `cpu` or `cuda`.
+    """
+    # By name, so that importing picca does not import torch.
+    return pkgutil.resolve_name("picca.cli.opening:open_predictor")(model, accelerator)

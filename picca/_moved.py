@@ -81,6 +81,7 @@ MOVED = {
     "training.batches:augmented_share": "augmented_shard",
     "training.grad_cache:WholeBatch": "GradCache",
     "training.schedule:Course": "TaskSchedule",
+    "report.plots:MARKERS": "report.styles:MARKERS",
     "training.schedule:TaskSchedule(framing)": "transform",
     "training.settings:DriftSettings": "evaluation.evaluator:DriftSettings",
     "training.trainer:Loop": "Trainer",

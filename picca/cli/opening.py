@@ -1,5 +1,6 @@
 """Opening the run or the model that a command names."""
 
+from os import PathLike
 from pathlib import Path
 
 from picca.cli.composition import compose_config, options_of
@@ -8,9 +9,12 @@ from picca.distributed.world import World
 from picca.errors import PiccaError
 from picca.evaluation.embedder import ShardedEmbedder
 from picca.evaluation.scoring import Scorer
+from picca.inference.predictor import Predictor
 from picca.models.adapters import AdapterSettings
 from picca.models.backbones import BackboneSettings, load_backbone
 from picca.models.encoder import DualEncoder
+from picca.runs import exported
+from picca.runs.disclosure import disclosure_of
 from picca.runs.folder import RunFolder
 from picca.tracks.track import Track
 from picca.training.finished_run import FinishedRun
@@ -22,9 +26,40 @@ def is_run(name: str) -> bool:
     return RunFolder(Path(name).expanduser()).config.is_file()
 
 
+def with_its_head(name: str) -> str:
+    """An export that carries a head is opened as the run that is inside it."""
+    inside = Path(name).expanduser() / exported.RUN
+    return str(inside) if inside.is_dir() else name
+
+
+def open_predictor(model: str | PathLike[str], accelerator: str = "auto") -> Predictor:
+    """`picca.load`."""
+    name, options = (
+        with_its_head(str(model)),
+        {"accelerator": accelerator, "feature_cache_gb": 0, "workers": 0},
+    )
+    if not is_run(name):
+        embedder = embedder_for(open_model(name), TrainerSettings.model_validate(options))
+        return Predictor(Scorer(embedder), exported.learnt_tasks(Path(name).expanduser()))
+    run = FinishedRun(Path(name).expanduser(), choose_device(accelerator))
+    if run.method.overrides("score"):
+        raise PiccaError(
+            f"The method of {name} overrides `score`, which gives no classes. Override `logits`."
+        )
+    trainer = TrainerSettings.model_validate(options | {"precision": run.settings.trainer.precision})
+    scorer = Scorer(
+        embedder_for(run.final_model().encoder, trainer),
+        run.method,
+        run.method.run.track.protocol.gives_task_id,
+    )
+    return Predictor(
+        scorer, exported.learnt_tasks(run.folder.path), bool(disclosure_of(run.results).get("task_id"))
+    )
+
+
 def open_scorer(name: str, trainer: TrainerSettings, track: Track | None = None) -> Scorer:
     """A run is scored with its method."""
-    if not is_run(name):
+    if not is_run(name := with_its_head(name)):
         return Scorer(embedder_for(open_model(name), trainer))
     gives_task_id, tasks = (
         (track.protocol.gives_task_id, [*track.tasks, *track.held_out]) if track else (True, [])

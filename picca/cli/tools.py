@@ -22,14 +22,26 @@ def add_parsers(commands: Any) -> None:
     )
     add("--no-wandb", action="store_true")
 
-    add = command("export", "merge a run's model into a folder that stock open_clip loads").add_argument
+    add = command(
+        "export", "merge a run's model into a folder that open_clip or transformers loads"
+    ).add_argument
     add("folder", type=path, metavar="RUN")
     add("out", type=path, metavar="OUT")
+    add("--format", choices=["open_clip", "transformers"], default="open_clip", help="(default: open_clip)")
     add(
         "--encoders-only",
         action="store_true",
-        help="leave out what a method added that open_clip cannot hold",
+        help="leave out what a method added to the encoders",
     )
+
+    add = command("predict", "print the most probable classes of images").add_argument
+    add("model", help=MODEL)
+    add("images", nargs="+", type=path, metavar="IMAGE", help="files, or folders of them")
+    add("--classes", nargs="+", metavar="NAME", help="to choose among (default: all that the model learnt)")
+    add("--task", help="only this task's classes")
+    add("--template", action="append", metavar="TEXT", help="as in 'a photo of a {}.'; repeatable")
+    add("--top", type=count, default=5, metavar="N", help="classes for each image (default: 5)")
+    add("--format", choices=["text", "csv", "json"], default="text", help="(default: text)")
 
     add = command("eval", "score a model on a track, with no training").add_argument
     add("model", help=MODEL)

@@ -14,12 +14,14 @@ from torchvision import transforms
 from picca.errors import PiccaError, first_line
 from picca.seeds import seeded
 
+SKIP_ADVICE = " Replace it, or leave such images out with data.skip_bad_images=true. Either needs a new run."
+
 
 class BadImageError(PiccaError):
     pass
 
 
-def decode_image(content: bytes, name: str) -> Image.Image:
+def decode_image(content: bytes, name: str, advice: str = SKIP_ADVICE) -> Image.Image:
     """The picture as a viewer shows it: upright, 8-bit RGB, and on white where it is transparent."""
     try:
         image: Image.Image = Image.open(io.BytesIO(content))
@@ -27,10 +29,11 @@ def decode_image(content: bytes, name: str) -> Image.Image:
         ImageOps.exif_transpose(image, in_place=True)
     except Exception as error:  # Pillow's decoders raise anything from OSError to struct.error
         cause = "not an image file" if isinstance(error, Image.UnidentifiedImageError) else first_line(error)
-        raise BadImageError(
-            f"Cannot decode the image {name}: {cause}. "
-            "Replace it, or leave such images out with data.skip_bad_images=true. Either needs a new run."
-        ) from error
+        raise BadImageError(f"Cannot decode the image {name}: {cause}.{advice}") from error
+    return as_viewed(image)
+
+
+def as_viewed(image: Image.Image) -> Image.Image:
     if image.mode.startswith(("I", "F")):  # convert() would clip these at 255, not rescale them
         white = 1.0 if image.mode == "F" else 65535
         image = Image.fromarray((np.asarray(image) / white * 255).round().clip(0, 255).astype(np.uint8))

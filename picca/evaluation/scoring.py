@@ -8,7 +8,7 @@ from torch import Tensor
 from picca.data.split import Split
 from picca.evaluation.embedder import ShardedEmbedder
 from picca.methods.base import Method
-from picca.tracks.task import EmbedTexts, Scores, Task
+from picca.tracks.task import EmbedTexts, Logits, Scores, Task
 
 
 class Scorer:
@@ -23,7 +23,7 @@ class Scorer:
             embedder.merges_adapters = False
 
     @contextmanager
-    def routed(self, task: Task) -> Iterator[None]:
+    def routed(self, task: Task | None) -> Iterator[None]:
         """Embed within this, to get the embeddings that `task` is scored on."""
         route = self.method.route(self._disclosed(task)) if self.method else None
         with self.embedder.fixed_weights(), self.embedder.encoder.routed(route):
@@ -45,16 +45,19 @@ class Scorer:
                 "score"
             ]
 
+    def logits(self, task: Task | None, rows: Split, image: Tensor, embed_texts: EmbedTexts) -> Logits | None:
+        """The method's own, or None if it ranks as the cosines do."""
+        if self.method is None:
+            return None
+        return self.method.logits_for(self._disclosed(task), image, embed_texts, rows, self.embedder)
+
     def _score(self, task: Task, rows: Split, image: Tensor, embed_texts: EmbedTexts) -> Scores:
-        logits = self.method and self.method.logits_for(
-            self._disclosed(task), image, embed_texts, rows, self.embedder
-        )
-        return task.score(rows, image, embed_texts, logits)
+        return task.score(rows, image, embed_texts, self.logits(task, rows, image, embed_texts))
 
     def _own(self, task: Task) -> Task | None:
         """The method's own object for it, which it may look up by identity."""
         tasks = self.method.run.track.tasks if self.method else ()
         return next((own for own in tasks if own.name == task.name), None)
 
-    def _disclosed(self, task: Task) -> Task | None:
-        return self._own(task) if self._gives_task_id else None
+    def _disclosed(self, task: Task | None) -> Task | None:
+        return self._own(task) if task and self._gives_task_id else None

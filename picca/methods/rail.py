@@ -18,6 +18,7 @@ from picca.settings import Fraction
 from picca.tracks.classification import labels_of
 from picca.tracks.protocols import Protocol
 
+LEAST_PROBABILITY = 1e-6
 MAX_DUAL_ROWS = 30_000  # a kernel matrix of 7 GB
 
 
@@ -76,14 +77,16 @@ class RAIL(Method):
     def logits(self, batch: Batch) -> Tensor:
         cosines, unknown = batch.cosines(), len(self.seen)
         if not batch.classes:
-            return cosines
+            return batch.scale * cosines.double()
         columns = torch.tensor([self._columns.get(each, unknown) for each in batch.classes]).clamp(
             max=unknown
         )
-        seen, scores = pad(self.seen, (0, 1))[columns], cosines.double()
+        seen, scores = pad(self.seen, (0, 1))[columns], batch.scale * cosines.double()
         if (rows := familiar(cosines, seen)).any():
-            zero_shot = (batch.scale * scores[rows]).softmax(1)
+            zero_shot = scores[rows].softmax(1)
             regressed = pad(self.regression(batch.image[rows]), (0, 1))[:, columns]
             fused = zero_shot.lerp(regressed, self.settings.fusion)
-            scores[rows] = fused.where(seen, fused.amin() - 1)
+            # Fused scores estimate probabilities. Their log, continued downward, keeps their order.
+            floored = fused.clamp_min(LEAST_PROBABILITY)
+            scores[rows] = (floored.log() + (fused - floored)).where(seen, -torch.inf)
         return scores

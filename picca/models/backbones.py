@@ -10,6 +10,7 @@ import open_clip
 from torch import Tensor
 
 from picca.errors import PiccaError, did_you_mean, first_line
+from picca.models import transformers_format
 from picca.models.lite import lite_folder
 from picca.seeds import seeded
 from picca.settings import Settings
@@ -41,6 +42,10 @@ def load_backbone(settings: BackboneSettings) -> Backbone:
     has_own_weights = name.startswith(("local-dir:", "hf-hub:"))
     if has_own_weights and not random and settings.pretrained is not None:
         raise PiccaError(f"{settings.model} has its own weights. Set backbone.pretrained=null to use them.")
+    if name.startswith("local-dir:") and transformers_format.is_transformers_folder(
+        Path(name.removeprefix("local-dir:"))
+    ):
+        return _from_transformers(Path(name.removeprefix("local-dir:")), settings)
     if not has_own_weights and not random:
         _check_weights_exist(name, settings.pretrained)
     quick_gelu = bool(settings.quick_gelu) if has_own_weights else _uses_quick_gelu(name, settings)
@@ -63,6 +68,19 @@ def load_backbone(settings: BackboneSettings) -> Backbone:
             "Check the connection to huggingface.co, or give a weights file as backbone.pretrained=FILE. "
             "backbone.pretrained=random runs without weights."
         ) from error
+
+
+def _from_transformers(folder: Path, settings: BackboneSettings) -> Backbone:
+    try:
+        with seeded("random backbone"):
+            model, config = transformers_format.load(folder, settings.pretrained != RANDOM)
+    except PiccaError:
+        raise
+    except Exception as error:  # transformers raises anything from OSError to SafetensorError
+        raise PiccaError(f"Cannot load the transformers model in {folder}: {first_line(error)}") from error
+    if settings.quick_gelu not in (None, config["quick_gelu"]):
+        raise PiccaError(f"{folder} names its own activation. Set backbone.quick_gelu=null.")
+    return Backbone(model, open_clip.SimpleTokenizer(context_length=model.context_length), config)
 
 
 def _open_clip_name(settings: BackboneSettings, random: bool) -> str:

@@ -1,8 +1,9 @@
-"""A trained model as a folder that stock open_clip loads, with its peft adapter inside."""
+"""A trained model as a folder that stock open_clip or transformers loads."""
 
 import json
 import re
 import tempfile
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -13,24 +14,31 @@ import torch
 from torch import Tensor
 
 from picca.errors import PiccaError, first_line
+from picca.models import transformers_format
 from picca.models.adapters import lora_update, merged
 from picca.models.attention import SplitAttention
 from picca.models.encoder import DualEncoder
 from picca.models.shortcuts.stock import modified_modules
 
 
-def export(encoder: DualEncoder, config: dict[str, Any], out: Path, caveat: str | None = None) -> None:
+def export(
+    encoder: DualEncoder,
+    config: dict[str, Any],
+    out: Path,
+    caveat: str | None = None,
+    library: str = "open_clip",
+    write_more: Callable[[Path], object] = lambda folder: None,
+) -> None:
     """Write the model to `out` atomically. `config` is open_clip's description of the backbone."""
     try:
         out.parent.mkdir(parents=True, exist_ok=True)
         with tempfile.TemporaryDirectory(dir=out.parent) as workshop:
             (folder := Path(workshop, "model")).mkdir()
-            description = {"model_cfg": config, "preprocess_cfg": encoder.model.visual.preprocess_cfg}
-            (folder / "open_clip_config.json").write_text(json.dumps(description, indent=2))
-            _save(stock_weights(encoder), folder / "open_clip_model.safetensors")
-            if hasattr(encoder.tokenizer, "save_pretrained"):
-                encoder.tokenizer.save_pretrained(folder)
-            _save_adapter(encoder, folder / "adapter")
+            if library == "transformers":
+                transformers_format.save(stock_weights(encoder), config, encoder.preprocess, folder)
+            else:
+                _save_open_clip(encoder, config, folder)
+            write_more(folder)
             if caveat:
                 (folder / "NOT_CARRIED.txt").write_text(caveat + "\n", encoding="utf-8")
             folder.replace(out)
@@ -51,6 +59,15 @@ def stock_weights(encoder: DualEncoder) -> dict[str, Tensor]:
                     parts = [weights.pop(f"{name}.{side}_proj.{kind}") for side in "qkv"]
                     weights[f"{name}.in_proj_{kind}"] = torch.cat(parts)
     return weights
+
+
+def _save_open_clip(encoder: DualEncoder, config: dict[str, Any], folder: Path) -> None:
+    description = {"model_cfg": config, "preprocess_cfg": encoder.model.visual.preprocess_cfg}
+    (folder / "open_clip_config.json").write_text(json.dumps(description, indent=2))
+    _save(stock_weights(encoder), folder / "open_clip_model.safetensors")
+    if hasattr(encoder.tokenizer, "save_pretrained"):
+        encoder.tokenizer.save_pretrained(folder)
+    _save_adapter(encoder, folder / "adapter")
 
 
 def _save_adapter(encoder: DualEncoder, folder: Path) -> None:

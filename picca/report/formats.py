@@ -13,6 +13,7 @@ _LATEX = {
     **{"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}", "±": r"$\pm$"},
     **{"<": r"\textless{}", ">": r"\textgreater{}", "|": r"\textbar{}"},
 }
+_MARKS = {1: r"\textbf{%s}", 2: r"\underline{%s}"}
 
 
 def as_text(table: pd.DataFrame) -> pd.DataFrame:
@@ -52,6 +53,8 @@ def latex(table: pd.DataFrame) -> str:
         .map(lambda cell: cell.translate(escapes))
         .rename(columns=lambda it: it.translate(escapes))
     )
+    for (line, column), rank in table.attrs.get("ranks", {}).items():
+        text.iloc[line, column] = _MARKS[rank] % text.iloc[line, column]
     return text.style.hide().to_latex(hrules=True, column_format="l" + "r" * (text.shape[1] - 1))
 
 

@@ -6,6 +6,7 @@ import textwrap
 from collections.abc import Sequence
 from typing import Any
 
+import matplotlib
 import numpy as np
 import pandas as pd
 from matplotlib.figure import Figure
@@ -14,17 +15,26 @@ from matplotlib.text import Text
 from picca import metrics
 from picca.evaluation.audit import Audit
 from picca.report.collection import Row
+from picca.report.styles import Styles
 from picca.runs.table import METRIC_LABELS
 
 MAX_LINES = 12  # more rows than this cannot be told apart
-MARKERS = "osD^v<>Ph*Xp"
 STYLES = {"in distribution": "-", "out of distribution": "--", "adversarial": ":"}
 
 
 def png(figure: Figure) -> bytes:
+    return _saved(figure, format="png", dpi=120, metadata={"Software": None})
+
+
+def pdf(figure: Figure) -> bytes:
+    with matplotlib.rc_context({"pdf.fonttype": 42}):  # publishers refuse the default, Type 3
+        return _saved(figure, format="pdf", metadata=dict.fromkeys(("Creator", "Producer", "CreationDate")))
+
+
+def _saved(figure: Figure, **options: Any) -> bytes:
     for text in figure.findobj(Text):
         text.set_parse_math(False)  # a $ in a name must not start mathtext
-    figure.savefig(file := io.BytesIO(), format="png", dpi=120, metadata={"Software": None})
+    figure.savefig(file := io.BytesIO(), **options)
     return file.getvalue()
 
 
@@ -69,7 +79,9 @@ def matrices(rows: Sequence[Row]) -> Figure:
     return figure
 
 
-def curves(rows: Sequence[Row]) -> Figure:
+def curves(rows: Sequence[Row], styles: Styles | None = None) -> Figure:
+    style = styles or Styles()
+
     def so_far(metric: Any) -> Any:
         return lambda results: [
             metric([row[:count] for row in results["matrix"][:count]])
@@ -85,9 +97,7 @@ def curves(rows: Sequence[Row]) -> Figure:
     figure = Figure((9.2, 6.4), layout="constrained")
     for axis, (title, pick) in zip(figure.subplots(2, 2).flat, series.items(), strict=True):
         steps = range(1, len(rows[0].first["tasks"]) + 1)
-        lines = [
-            axis.plot(steps, row.mean(pick), marker=MARKERS[n], markersize=4)[0] for n, row in enumerate(rows)
-        ]
+        lines = [axis.plot(steps, row.mean(pick), markersize=4, **style(row.name))[0] for row in rows]
         axis.set(title=title, xlabel="Tasks trained", xticks=steps)
         axis.spines[["top", "right"]].set_visible(False)
     legend(figure, lines, [row.name for row in rows])
@@ -100,7 +110,8 @@ def frontier(costs: Any, scores: Any) -> Any:
     return np.array([not ((points <= point).all(1) & (points < point).any(1)).any() for point in points])
 
 
-def pareto(rows: Sequence[Row], metric: str) -> Figure:
+def pareto(rows: Sequence[Row], metric: str, styles: Styles | None = None) -> Figure:
+    style = styles or Styles()
     scores = np.array([np.mean(row.values(metric)) for row in rows])
     costs = {
         "Seconds a step": np.array([row.mean(lambda it: it["timing"]["seconds_per_step"]) for row in rows]),
@@ -113,23 +124,23 @@ def pareto(rows: Sequence[Row], metric: str) -> Figure:
         edge = np.flatnonzero(best[name])[cost[best[name]].argsort()]
         axis.step(cost[edge], scores[edge], where="post", color="0.7")
         axis.plot(cost, scores, ".", color="0.7")
-        points = [axis.plot(cost[at], scores[at], MARKERS[n], color=f"C{n}")[0] for n, at in enumerate(named)]
+        points = [axis.plot(cost[at], scores[at], ls="", **style(rows[at].name))[0] for at in named]
         axis.set(xlabel=name, ylabel=METRIC_LABELS[metric])
     legend(figure, points, [rows[at].name for at in named])
     return figure
 
 
-def order_boxes(rows: Sequence[Row], shown: Sequence[str]) -> Figure:
+def order_boxes(rows: Sequence[Row], shown: Sequence[str], styles: Styles | None = None) -> Figure:
     """Box plots over task orders. Each point is one order's mean over seeds."""
-    figure, axes = panels(len(shown), 3.4)
+    (figure, axes), style = panels(len(shown), 3.4), styles or Styles()
     for axis, metric in zip(axes, shown, strict=True):
         orders = [[str(run.results["tasks"]) for run in row.runs] for row in rows]
         means = [
             pd.Series(row.values(metric)).groupby(it).mean() for row, it in zip(rows, orders, strict=True)
         ]
         axis.boxplot(means, tick_labels=[row.name for row in rows], showfliers=False, widths=0.4)
-        for position, values in enumerate(means, 1):
-            axis.plot([position] * len(values), values, ".", color="C0", alpha=0.6)
+        for position, (row, values) in enumerate(zip(rows, means, strict=True), 1):
+            axis.plot([position] * len(values), values, ls="", markersize=4, alpha=0.6, **style(row.name))
         axis.set_title(METRIC_LABELS[metric])
         axis.tick_params("x", labelrotation=30 * (len(rows) > 2))
     return figure
@@ -145,14 +156,14 @@ def drift_scatter(points: pd.DataFrame) -> Figure:
     return figure
 
 
-def stress_curves(table: pd.DataFrame) -> Figure:
-    shown, methods = table.columns[4:], list(dict.fromkeys(table["Method"]))
+def stress_curves(table: pd.DataFrame, styles: Styles | None = None) -> Figure:
+    shown, style = table.columns[4:], styles or Styles()
     (figure, axes), lines = panels(len(shown)), {}
     for axis, metric in zip(axes, shown, strict=True):
         for (method, prompts), part in table.dropna(subset=metric).groupby(["Method", "Prompts"], sort=False):
-            means, colour = [cell.mean for cell in part[metric]], f"C{methods.index(method)}"
+            means = [cell.mean for cell in part[metric]]
             (lines[f"{method}, {prompts}"],) = axis.plot(
-                part["Strength"], means, STYLES[prompts], marker=".", color=colour
+                part["Strength"], means, STYLES[prompts], markersize=4, **style(method)
             )
         axis.set(xlabel="Strength", ylabel=metric)
     legend(figure, list(lines.values()), list(lines))

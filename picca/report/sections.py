@@ -9,6 +9,7 @@ import pandas as pd
 from picca.report import plots, tables
 from picca.report.collection import Comparison, Row
 from picca.report.published import mismatch
+from picca.report.styles import Styles
 from picca.runs.table import caveats
 
 TRACK_NAMES = {
@@ -39,6 +40,7 @@ class Section(NamedTuple):
 
 def sections(comparisons: Sequence[Comparison], against: str) -> Iterator[Section]:
     tracks: list[str] = []
+    styles = Styles(row.name for comparison in comparisons for row in comparison.rows)
     places = {track: place for place, track in enumerate(TRACK_NAMES)}
     for comparison in sorted(comparisons, key=lambda it: places.get(it.rows[0].first["track"], len(places))):
         rows = comparison.rows
@@ -51,7 +53,7 @@ def sections(comparisons: Sequence[Comparison], against: str) -> Iterator[Sectio
         if reason:
             notes.append(f"No published figures stand beside these: {reason}.")
         reference = max(rows, key=lambda row: (row.name == against, row.runs[0].label == against))
-        parts = [*_results(comparison, reference, published=not reason), *_analyses(rows, reference)]
+        parts = [*_results(comparison, reference, not reason, styles), *_analyses(rows, reference, styles)]
         parts = [
             part for part in parts if not (isinstance(part.content, pd.DataFrame) and part.content.empty)
         ]
@@ -60,7 +62,7 @@ def sections(comparisons: Sequence[Comparison], against: str) -> Iterator[Sectio
         )
 
 
-def _results(comparison: Comparison, reference: Row, published: bool) -> Iterator[Part]:
+def _results(comparison: Comparison, reference: Row, published: bool, styles: Styles) -> Iterator[Part]:
     rows, headlines = comparison.rows, tables.headlines(reference.first)
     yield Part("scores", "Scores", "Mean ± standard deviation over seeds.", tables.scores(rows, published))
     yield Part("tasks", "Each task, after the last", "", tables.per_task(rows))
@@ -69,13 +71,15 @@ def _results(comparison: Comparison, reference: Row, published: bool) -> Iterato
     yield Part("matrix", "Score matrices", _some(MAX_MATRICES, rows), plots.matrices(first[:MAX_MATRICES]))
     if continual := [row for row in first if row.first["continual"]]:
         note = _some(plots.MAX_LINES, continual)
-        yield Part("curves", "Forgetting and drift", note, plots.curves(continual[: plots.MAX_LINES]))
+        yield Part("curves", "Forgetting and drift", note, plots.curves(continual[: plots.MAX_LINES], styles))
 
     reordered = [
         row for row in comparison.across_orders if len({str(it.results["tasks"]) for it in row.runs}) > 2
     ]
     if reordered and (shown := [it for it in headlines[:3] if all(row.values(it) for row in reordered)]):
-        yield Part("orders", "Task orders", "A point for each order.", plots.order_boxes(reordered, shown))
+        yield Part(
+            "orders", "Task orders", "A point for each order.", plots.order_boxes(reordered, shown, styles)
+        )
 
     note = "On a CPU, a sweep's jobs share one process: its peak memory, and what trainer.memo_gb holds."
     yield Part("costs", "Time and memory", note, tables.costs(rows))
@@ -83,11 +87,13 @@ def _results(comparison: Comparison, reference: Row, published: bool) -> Iterato
     timed = [row for row in rows if row.values(headlines[0]) and row.first["timing"]["seconds_per_step"]]
     if machine and len(timed := [row for row in timed if tables.hardware(row) == machine]) > 1:
         note = f"The rows that ran on {machine}. The line is the frontier."
-        yield Part("pareto", "Score against cost", note, plots.pareto(timed, headlines[0]))
+        yield Part("pareto", "Score against cost", note, plots.pareto(timed, headlines[0], styles))
 
 
-def _analyses(rows: list[Row], reference: Row) -> Iterator[Part]:
-    note = "Two-sided, paired by seed, with Holm's correction over this table."
+def _analyses(rows: list[Row], reference: Row, styles: Styles) -> Iterator[Part]:
+    note = (
+        "Two-sided, paired by seed, with Holm's correction over this table. The intervals are not corrected."
+    )
     yield Part("t_tests", f"t-tests against {reference.name}", note, tables.t_tests(rows, reference))
 
     points = tables.drift_and_drop(rows, reference)
@@ -100,7 +106,7 @@ def _analyses(rows: list[Row], reference: Row) -> Iterator[Part]:
         note = (
             "With one template a class. An adversarial strength is a radius, relative to a token's embedding."
         )
-        yield Part("stress", "Prompt stress", note, plots.stress_curves(stress))
+        yield Part("stress", "Prompt stress", note, plots.stress_curves(stress, styles))
         yield Part("stress", "", "", stress)
 
 

@@ -23,6 +23,7 @@ HEADLINES = {
     "tic": ("in_domain", "backward", "forward", "pd"),
     "cil": ("avg", "last", "af", "pd"),
 }
+LOWER_IS_BETTER = tuple(METRIC_LABELS[key] for key in ("af", "pd", "one_step_drop"))
 
 
 def headlines(results: dict[str, Any]) -> tuple[str, ...]:
@@ -63,7 +64,7 @@ def scores(rows: Sequence[Row], published: bool) -> pd.DataFrame:
                 METRIC_LABELS[metric]: Spread(it, None) for metric, it in zip(metrics, values, strict=True)
             }
             lines.append({"Method": f"{name}, {source}", **cells})
-    return _frame(lines)
+    return _ranked(_frame(lines), rows)
 
 
 def per_task(rows: Sequence[Row]) -> pd.DataFrame:
@@ -71,7 +72,7 @@ def per_task(rows: Sequence[Row]) -> pd.DataFrame:
         finals = zip(*(run.results["matrix"][-1] for run in row.runs), strict=True)
         return {"": row.name, **dict(zip(row.first["tasks"], map(Spread.of, finals), strict=True))}
 
-    return _frame([line(row) for row in rows])
+    return _ranked(_frame([line(row) for row in rows]), rows)
 
 
 def costs(rows: Sequence[Row]) -> pd.DataFrame:
@@ -110,13 +111,15 @@ def t_tests(rows: Sequence[Row], reference: Row) -> pd.DataFrame:
             shared = [seed for seed in ours if metric in ours[seed] and metric in theirs.get(seed, ())]
             gaps = [ours[seed][metric] - theirs[seed][metric] for seed in shared]
             if len(gaps) > 1 and np.ptp(gaps) > 1e-9:  # t is undefined at zero variance
-                p = float(scipy.stats.ttest_1samp(gaps, 0).pvalue)
+                test = scipy.stats.ttest_1samp(gaps, 0)
                 head = {
                     "Method": row.name,
                     "Against": reference.name,
                     "Metric": METRIC_LABELS.get(metric, metric),
                 }
-                lines.append({**head, "Pairs": len(gaps), "Difference": Spread.of(gaps), "p": p})
+                lines.append({**head, "Pairs": len(gaps), "Difference": Spread.of(gaps)})
+                low, high = (Spread(float(end), None) for end in test.confidence_interval())
+                lines[-1] |= {"95% from": low, "95% to": high, "p": float(test.pvalue)}
     for line, corrected in zip(lines, holm([line["p"] for line in lines]), strict=True):
         line["p, Holm"] = corrected
     return _frame(lines)
@@ -186,6 +189,22 @@ def stress(rows: Sequence[Row]) -> pd.DataFrame:
             }
             lines.append({**head, "Runs": len(runs), **cells})
     return _frame(lines)
+
+
+def _ranked(table: pd.DataFrame, rows: Sequence[Row]) -> pd.DataFrame:
+    """Note each column's best and second best, as printed, among the continual `rows`, which come first."""
+    ranks: dict[tuple[int, int], int] = {}
+    table.attrs["ranks"] = ranks
+    for column, name in enumerate(table.columns):
+        sign, cells = -1 if name in LOWER_IS_BETTER else 1, zip(rows, table.iloc[:, column], strict=False)
+        means = {
+            line: sign * round(cell.mean, 2)
+            for line, (row, cell) in enumerate(cells)
+            if row.first["continual"] and isinstance(cell, Spread)
+        }
+        best = sorted(set(means.values()), reverse=True)[:-1][:2]  # the worst is never marked
+        ranks |= {(line, column): best.index(mean) + 1 for line, mean in means.items() if mean in best}
+    return table
 
 
 def _frame(lines: list[dict[str, Any]]) -> pd.DataFrame:

@@ -9,7 +9,7 @@ import pandas as pd
 
 from picca.files import make_folder, write_atomically
 from picca.report import formats
-from picca.report.plots import png
+from picca.report.plots import pdf, png
 from picca.report.sections import Section
 
 PAGE = Path(__file__).with_name("page.html")
@@ -35,6 +35,7 @@ def write_report(
                 parts.append({**part._asdict(), "table": tables[name]})
             else:
                 files[f"{name}.png"], plots[f"{name}-plot"] = png(part.content), out / f"{name}.png"
+                files[f"{name}.pdf"] = pdf(part.content)
                 parts.append({**part._asdict(), "image": base64.b64encode(files[f"{name}.png"]).decode()})
         page.append({**section._asdict(), "parts": parts})
     template = jinja2.Template(PAGE.read_text(encoding="utf-8"), autoescape=True, trim_blocks=True)

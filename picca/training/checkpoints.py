@@ -38,6 +38,9 @@ class Checkpoints:
         ordered = sorted(matches, key=lambda match: (int(match[1]), float(match[2] or "inf")))
         return [self.folder / match[0] for match in ordered]
 
+    def task_end(self, finished_tasks: int) -> Path:
+        return self._path(finished_tasks, 0)
+
     def has_task_end(self, finished_tasks: int) -> bool:
         return self._path(finished_tasks, 0).exists()
 

@@ -25,6 +25,7 @@ from picca.training.config import build_experiment
 from picca.training.experiment import RunSettings
 from picca.training.run import build_learner
 
+OWN_LOGITS = "its own logits"
 HOOKS_THAT_SCORE = ("modify_model", "grow", "route", "project", "logits", "score")  # the others only train
 
 
@@ -87,7 +88,7 @@ class FinishedRun:
             lacking.append(f"its changes to {', '.join(changed[:3])}{more}")
         elif not same_backbone(_probe(own), _probe(plain)):
             lacking.append("its changes to the model's settings")
-        return plain, lacking + ["its own logits"] * any(map(self.method.overrides, ("logits", "score")))
+        return plain, lacking + [OWN_LOGITS] * any(map(self.method.overrides, ("logits", "score")))
 
     def _pretrained(self) -> Model:
         backbone = load_backbone(self.settings.backbone)

@@ -148,9 +148,11 @@ def test_rail_is_scored_again_with_its_regression(data_root, tmp_path):
 )
 def test_an_export_says_what_it_cannot_carry(name, lost, data_root, tmp_path):
     runs.run(tmp_path / "run", own(name, data_root))
-    with pytest.raises(SystemExit, match=f"cannot carry .*{lost}"):
-        runs.picca("export", tmp_path / "run", out := tmp_path / "out")
-    assert not out.exists()
+    out = tmp_path / "out"
+    if name != "Prototypes":  # a head alone is carried
+        with pytest.raises(SystemExit, match=f"cannot carry .*{lost}"):
+            runs.picca("export", tmp_path / "run", out)
+        assert not out.exists()
 
     runs.picca("export", tmp_path / "run", out, "--encoders-only")
     assert lost in (out / "NOT_CARRIED.txt").read_text()

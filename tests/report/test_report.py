@@ -11,6 +11,7 @@ import scipy.stats
 from picca.report import formats, plots, sections
 from picca.report.collection import collect
 from picca.report.published import mismatch
+from picca.report.styles import Styles
 from picca.report.tables import Spread, holm
 from picca.tracks.protocols import MTIL
 from tests import runs
@@ -60,6 +61,8 @@ def test_seeds_are_averaged_and_tested_in_pairs(write, tmp_path):
         pytest.approx((np.mean(it), np.std(it, ddof=1))) for it in (theirs, ours)
     ]
     assert found["t_tests"]["p"].tolist() == pytest.approx([scipy.stats.ttest_rel(theirs, ours).pvalue])
+    interval = [found["t_tests"][end][0].mean for end in ("95% from", "95% to")]
+    assert interval == pytest.approx([-2 - 4.303 / 3**0.5, -2 + 4.303 / 3**0.5], abs=1e-3)
 
 
 def test_a_sweep_of_sketches_does_not_outweigh_the_other_seeds(write, tmp_path):
@@ -231,6 +234,7 @@ def test_the_command_writes_one_self_contained_page_and_logs_to_wandb(write, tmp
     assert {f"mtil-scores.{kind}" for kind in ("md", "csv", "tex")} | {
         "mtil-orders.png",
         "mtil-pareto.png",
+        "mtil-pareto.pdf",
     } <= written
     (logged,) = runs.wandb_runs(tmp_path / "report")
     assert {"mtil-scores", "mtil-matrix-plot"} <= {key.split(".")[0] for key in logged["rows"][0]}
@@ -249,3 +253,29 @@ def test_real_runs_of_every_track_with_and_without_training(track, data_root, tm
 
 def test_a_score_that_rounds_to_zero_has_no_sign():
     assert str(Spread(-1e-15, None)) == "0.00"
+
+
+def test_latex_marks_the_best_and_the_second_best_of_the_continual_rows(write, tmp_path):
+    for label, last, drop in ("a", 70.001, 3), ("b", 70.004, 1), ("c", 60, 2), ("d", 50, 4), ("joint", 99, 0):
+        write(
+            **{"config.label": label, "metrics.last": last, "metrics.pd": drop, "continual": label != "joint"}
+        )
+    scores = tables(tmp_path)[0]["scores"]
+    cells = [line.split(" & ") for line in formats.latex(scores).splitlines()[4:9]]
+    last, drop = ([line[scores.columns.get_loc(name)] for line in cells] for name in ("Last", "PD"))
+    assert last == [r"\textbf{70.00}", r"\textbf{70.00}", r"\underline{60.00}", "50.00", "99.00"]
+    assert drop == ["3.00", r"\textbf{1.00}", r"\underline{2.00}", "4.00", "0.00"]
+
+
+def test_a_row_has_one_style_in_every_plot_and_a_method_in_every_report(write, tmp_path):
+    for label, seconds in ("rail", 1), ("mine", 2), ("picca", 3):
+        write(**{"config.label": label, "timing.seconds_per_step": seconds})
+    (found,) = tables(tmp_path)
+
+    def drawn(legend):
+        pairs = zip(legend.get_texts(), legend.legend_handles, strict=True)
+        return {text.get_text(): {"color": it.get_color(), "marker": it.get_marker()} for text, it in pairs}
+
+    curves, pareto = (drawn(found[name].legends[0]) for name in ("curves", "pareto"))
+    assert curves == pareto and len({it["color"] for it in curves.values()}) == 3
+    assert curves["rail"] == Styles(["finetune", "rail"])("rail")

@@ -1,0 +1,178 @@
+"""Between open_clip's CLIP and the folders of transformers' CLIPModel."""
+
+import json
+import re
+from pathlib import Path
+from typing import Any
+
+import open_clip
+import torch
+from open_clip.model import set_model_preprocess_cfg
+from open_clip.transform import PreprocessCfg
+from torch import Tensor
+
+from picca.errors import PiccaError
+
+VOCABULARY, START, END = 49408, 49406, 49407
+BICUBIC = 3  # Pillow's number for it
+
+# open_clip's name, and transformers'. Each pair is a prefix, or a part inside a block.
+_PREFIXES = {
+    "visual.conv1.": "vision_model.embeddings.patch_embedding.",
+    "visual.class_embedding": "vision_model.embeddings.class_embedding",
+    "visual.positional_embedding": "vision_model.embeddings.position_embedding.weight",
+    "visual.ln_pre.": "vision_model.pre_layrnorm.",
+    "visual.transformer.resblocks.": "vision_model.encoder.layers.",
+    "visual.ln_post.": "vision_model.post_layernorm.",
+    "visual.proj": "visual_projection.weight",
+    "token_embedding.": "text_model.embeddings.token_embedding.",
+    "positional_embedding": "text_model.embeddings.position_embedding.weight",
+    "transformer.resblocks.": "text_model.encoder.layers.",
+    "ln_final.": "text_model.final_layer_norm.",
+    "text_projection": "text_projection.weight",
+    "logit_scale": "logit_scale",
+}
+_PARTS = {
+    ".ln_1.": ".layer_norm1.",
+    ".ln_2.": ".layer_norm2.",
+    ".attn.": ".self_attn.",
+    ".c_fc.": ".fc1.",
+    ".c_proj.": ".fc2.",
+}
+_TRANSPOSED = ("visual.proj", "text_projection")
+_PLAIN_KEYS = {
+    "vision_cfg": {"image_size", "patch_size", "layers", "width", "head_width", "mlp_ratio"},
+    "text_cfg": {"context_length", "vocab_size", "layers", "width", "heads", "mlp_ratio"},
+}
+
+
+def is_transformers_folder(folder: Path) -> bool:
+    return (folder / "config.json").is_file() and not (folder / "open_clip_config.json").exists()
+
+
+def save(weights: dict[str, Tensor], config: dict[str, Any], preprocess: PreprocessCfg, folder: Path) -> None:
+    """`weights` and `config` are open_clip's."""
+    import transformers
+
+    unusual = set(config) - {"embed_dim", "quick_gelu", *_PLAIN_KEYS}
+    unusual |= {key for tower, plain in _PLAIN_KEYS.items() for key in set(config[tower]) - plain}
+    unusual |= {"ResNet"} if not isinstance(config["vision_cfg"].get("layers", 12), int) else set()
+    unusual |= (
+        {"resizing"}
+        if (preprocess.resize_mode, preprocess.interpolation) != ("shortest", "bicubic")
+        else set()
+    )
+    if unusual:
+        raise PiccaError(
+            f"transformers' CLIPModel cannot hold this backbone's {', '.join(sorted(unusual))}. "
+            "Use --format open_clip."
+        )
+    model = transformers.CLIPModel(transformers.CLIPConfig(**_transformers_config(config)))
+    converted: dict[str, Tensor] = {}
+    for name, value in weights.items():
+        names = _transformers_names(name)
+        converted |= zip(names, value.chunk(3) if names[1:] else [_turned(name, value)], strict=True)
+    model.load_state_dict(converted)
+    model.save_pretrained(folder)
+
+    side, words = config["vision_cfg"]["image_size"], open_clip.SimpleTokenizer()
+    special = {"<start_of_text>": "<|startoftext|>", "<end_of_text>": "<|endoftext|>"}
+    tokenizer = transformers.CLIPTokenizer(
+        vocab={special.get(token, token): number for token, number in words.encoder.items()},
+        merges=list(words.bpe_ranks),
+        model_max_length=config["text_cfg"]["context_length"],
+    )
+    images = transformers.CLIPImageProcessor(
+        size={"shortest_edge": side},
+        crop_size={"height": side, "width": side},
+        image_mean=list(preprocess.mean),
+        image_std=list(preprocess.std),
+    )
+    transformers.CLIPProcessor(images, tokenizer).save_pretrained(folder)
+
+
+def load(folder: Path, with_weights: bool = True) -> tuple[Any, dict[str, Any]]:
+    """An open_clip model, and its config."""
+    import transformers
+
+    if (kind := json.loads((folder / "config.json").read_bytes()).get("model_type")) != "clip":
+        raise PiccaError(f"{folder} holds a transformers model of type {kind}, and picca reads only clip.")
+    config = _open_clip_config(transformers.CLIPConfig.from_pretrained(folder), folder)
+    model = open_clip.CLIP(**config)
+    if with_weights:
+        theirs, found = transformers.CLIPModel.from_pretrained(folder, output_loading_info=True)
+        if found["missing_keys"]:  # transformers would leave them random
+            raise PiccaError(f"{folder} lacks weights, such as {min(found['missing_keys'])}.")
+        weights = theirs.state_dict()
+        parts = {name: [weights[it] for it in _transformers_names(name)] for name in model.state_dict()}
+        model.load_state_dict(
+            {name: torch.cat(it) if it[1:] else _turned(name, it[0]) for name, it in parts.items()}
+        )
+    images, side = transformers.CLIPImageProcessor.from_pretrained(folder), config["vision_cfg"]["image_size"]
+    if (images.size["shortest_edge"], images.crop_size["height"], images.resample) != (side, side, BICUBIC):
+        raise PiccaError(
+            f"The image processor in {folder} is not CLIP's: a bicubic resize to {side}, and a crop."
+        )
+    preprocess = PreprocessCfg(side, mean=tuple(images.image_mean), std=tuple(images.image_std))
+    set_model_preprocess_cfg(model, vars(preprocess))
+    return model.eval(), config
+
+
+def _transformers_names(name: str) -> list[str]:
+    """Three for a fused q, k and v, and else one."""
+    prefix = next(it for it in _PREFIXES if name.startswith(it))
+    name = _PREFIXES[prefix] + name.removeprefix(prefix)
+    for ours, theirs in _PARTS.items():
+        name = name.replace(ours, theirs)
+    return [re.sub("in_proj_", f"{side}_proj.", name) for side in "qkv"] if "in_proj_" in name else [name]
+
+
+def _turned(name: str, value: Tensor) -> Tensor:
+    return value.mT if name in _TRANSPOSED else value
+
+
+def _transformers_config(config: dict[str, Any]) -> dict[str, Any]:
+    def tower(own: dict[str, Any], heads: int) -> dict[str, Any]:
+        return {
+            "hidden_size": own["width"],
+            "intermediate_size": int(own["width"] * own.get("mlp_ratio", 4)),
+            "num_hidden_layers": own["layers"],
+            "num_attention_heads": heads,
+            "hidden_act": "quick_gelu" if config.get("quick_gelu") else "gelu",
+            "projection_dim": config["embed_dim"],
+        }
+
+    vision, text = config["vision_cfg"], config["text_cfg"]
+    sizes = {key: vision[key] for key in ("image_size", "patch_size")}
+    tokens = {"vocab_size": text["vocab_size"], "max_position_embeddings": text["context_length"]}
+    return {
+        "projection_dim": config["embed_dim"],
+        "vision_config": tower(vision, vision["width"] // vision.get("head_width", 64)) | sizes,
+        "text_config": tower(text, text["heads"]) | tokens | {"bos_token_id": START, "eos_token_id": END},
+    }
+
+
+def _open_clip_config(config: Any, folder: Path) -> dict[str, Any]:
+    def tower(own: Any) -> dict[str, Any]:
+        ratio = (own.intermediate_size + 0.5) / own.hidden_size  # open_clip rounds the product down
+        whole = own.intermediate_size % own.hidden_size == 0
+        return {
+            "layers": own.num_hidden_layers,
+            "width": own.hidden_size,
+            "mlp_ratio": int(ratio) if whole else ratio,
+        }
+
+    vision, text = config.vision_config, config.text_config
+    layers = {(it.hidden_act, it.layer_norm_eps) for it in (vision, text)}
+    if layers not in ({("quick_gelu", 1e-5)}, {("gelu", 1e-5)}) or text.vocab_size != VOCABULARY:
+        raise PiccaError(f"The model in {folder} lacks CLIP's activation, LayerNorm or vocabulary.")
+    sizes = {"image_size": vision.image_size, "patch_size": vision.patch_size}
+    tokens = {"context_length": text.max_position_embeddings, "vocab_size": text.vocab_size}
+    return {
+        "embed_dim": config.projection_dim,
+        "quick_gelu": vision.hidden_act == "quick_gelu",
+        "vision_cfg": tower(vision)
+        | sizes
+        | {"head_width": vision.hidden_size // vision.num_attention_heads},
+        "text_cfg": tower(text) | tokens | {"heads": text.num_attention_heads},
+    }
