@@ -72,7 +72,7 @@ ROWS = {
     ),
 }
 # On clip_cil with no search of their own: at their settings from clip_mtil, or else their published ones.
-ALSO_ON_CIL = ("zero_shot", "finetune", "picca_plus", "rail", "lada", "moe_adapters", "engine")
+ALSO_ON_CIL = ("zero_shot", "finetune", "picca_plus", "rail", "lada", "engine")
 _LABELS: dict[str, Setting] = {"picca_tuned": {"label": "picca_tuned"}}
 
 
