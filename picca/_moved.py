@@ -51,6 +51,8 @@ MOVED = {
     "data.datasets:open_datasets": "data.prepare.opening:open_datasets",
     "data.images:Framing": "ImageTransform",
     "data.perturbation:Perturber(template_share)": "template_fraction",
+    "data.prepare.sources.base:IMAGE_SUFFIXES": "data.prepare.sources.walking:IMAGE_SUFFIXES",
+    "data.prepare.sources.class_folders:CLUTTER": "data.prepare.sources.walking:CLUTTER",
     "data.prepare.sources.class_folders:ClassFolders(test_share)": "test_fraction",
     "data.prepare.sources.listing:DEFAULT_TEST_SHARE": "DEFAULT_TEST_FRACTION",
     "data.prepare.sources.listing:Listing.contents(test_share)": "test_fraction",

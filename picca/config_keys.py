@@ -5,6 +5,7 @@ from typing import Any
 
 # These keys only set where and how a run executes. All others define the experiment.
 FREE_KEYS = (
+    "backbone.follow_weights",  # where it makes a difference, the weights' fingerprint shows it
     "continue_from",
     "data.root",
     "data.download",

@@ -1,17 +1,45 @@
 """The cache directory, and atomic file writes."""
 
+import hashlib
 import json
+import logging
 import os
+import tempfile
+from contextlib import suppress
+from functools import cache
 from pathlib import Path
 from typing import Any
 
 from picca.errors import PiccaError
+
+log = logging.getLogger(__name__)
 
 
 def cache_dir() -> Path:
     """Where picca keeps what it can rebuild."""
     user_cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache")
     return Path(os.environ.get("PICCA_CACHE") or user_cache / "picca")
+
+
+def writable_cache() -> Path:
+    """`cache_dir` or, if that is read-only, a folder that lasts as long as this process."""
+    folder = cache_dir()
+    with suppress(OSError):
+        folder.mkdir(parents=True, exist_ok=True)
+    return folder if folder.is_dir() and os.access(folder, os.W_OK) else Path(_stand_in(folder).name)
+
+
+@cache
+def _stand_in(folder: Path) -> tempfile.TemporaryDirectory[str]:
+    log.warning(
+        "%s is read-only, so what it lacks is built for this run alone. PICCA_CACHE names another.", folder
+    )
+    return tempfile.TemporaryDirectory(prefix="picca-")
+
+
+def file_digest(file: Path) -> str:
+    with file.open("rb") as opened:
+        return hashlib.file_digest(opened, "sha256").hexdigest()
 
 
 def make_folder(path: Path) -> None:

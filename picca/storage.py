@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import os
 from pathlib import Path
 from typing import Any
 
@@ -38,6 +39,8 @@ def save_state(path: Path, state: dict[str, Any], format_version: int) -> None:
 
 
 def load_state(path: Path, format_version: int) -> dict[str, Any]:
+    if path.exists() and not os.access(path, os.R_OK):  # safetensors would call it missing
+        raise PiccaError(f"{path} is unreadable. Ask its owner for permission.")
     try:
         with safetensors.safe_open(path, "pt") as file:
             header = file.metadata() or {}

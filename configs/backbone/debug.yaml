@@ -3,3 +3,5 @@ name: debug
 model: picca-debug
 pretrained: random
 quick_gelu: null
+based_on: null
+follow_weights: true

@@ -3,3 +3,5 @@ name: lite
 model: picca-lite
 pretrained: null
 quick_gelu: null
+based_on: null
+follow_weights: true

@@ -8,6 +8,7 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
+import yaml
 from hydra import compose, initialize_config_dir
 from hydra.core.config_store import ConfigStore
 from hydra.core.global_hydra import GlobalHydra
@@ -15,6 +16,7 @@ from hydra.core.override_parser.overrides_parser import OverridesParser
 from hydra.errors import HydraException, MissingConfigException
 from omegaconf import DictConfig, OmegaConf
 
+from picca.cli.slips import check_config_files, explain_yaml, with_quotes
 from picca.config_keys import is_free, key_of, leaves
 from picca.errors import PiccaError, did_you_mean
 from picca.plugins import find_modules, folders_around
@@ -29,14 +31,24 @@ def compose_config(overrides: list[str], config_dir: Path | None = None) -> dict
     GlobalHydra.instance().clear()
     if config_dir and not config_dir.is_dir():
         raise PiccaError(f"--config-dir {config_dir} is not a folder.")
-    overrides = with_open_clip_backbones(overrides, config_dir)
+    overrides = for_hydra(overrides, config_dir)
     if config_dir:
         location = json.dumps(f"file://{config_dir.absolute()}", ensure_ascii=False)
         overrides.append(f"hydra.searchpath=[{location}]")
     with initialize_config_dir(str(CONFIG_DIR), version_base="1.3"):
-        composed = compose("train", overrides, return_hydra_config=True)
+        try:
+            composed = compose("train", overrides, return_hydra_config=True)
+        except yaml.YAMLError as error:
+            raise explain_yaml(error) from error
     config = plain_config(composed, composed.hydra.runtime.choices)
     return with_module_dirs(config, [config_dir]) if config_dir else config
+
+
+def for_hydra(arguments: list[str], config_dir: Path | None = None) -> list[str]:
+    """The arguments as Hydra needs them, once the files that they choose have been checked."""
+    config_dir = config_dir or given_config_dir(arguments)
+    check_config_files(arguments, [CONFIG_DIR, *filter(None, [config_dir])])
+    return with_open_clip_backbones(list(map(with_quotes, arguments)), config_dir)
 
 
 def on_any_track(arguments: list[str]) -> list[str]:
@@ -124,8 +136,11 @@ def with_open_clip_backbones(arguments: list[str], config_dir: Path | None = Non
 
 
 def _store_backbone(model: str) -> str:
-    option = re.sub(r"[^\w-]", "_", model)
-    node = {"name": model, "model": model, "pretrained": None, "quick_gelu": None}
+    option = re.sub(
+        r"[^\w-]", lambda found: "_" if found[0].isascii() else f"u{ord(found[0]):x}", model, flags=re.ASCII
+    )
+    node: dict[str, Any] = {"name": model, "model": model, "pretrained": None, "quick_gelu": None}
+    node |= {"based_on": None, "follow_weights": True}
     ConfigStore.instance().store(group="backbone", name=option, node=node)
     return option
 

@@ -2,8 +2,11 @@
 
 import logging
 import re
+import shlex
 from argparse import Namespace
 from dataclasses import replace
+from itertools import islice
+from pathlib import Path
 
 from picca.cli import data_target
 from picca.cli.composition import options_of
@@ -11,18 +14,24 @@ from picca.data.datasets import BUNDLED
 from picca.data.prepare import catalog
 from picca.data.prepare.catalog import RECORDS, Record
 from picca.data.prepare.preparation import Recipe, is_prepared, prepare, read_card
+from picca.data.prepare.review import unused_files
 from picca.data.prepare.sources.base import Place, Source
-from picca.data.prepare.sources.class_folders import ClassFolders
+from picca.data.prepare.sources.class_folders import ClassFolders, has_class_folders
+from picca.data.prepare.sources.coco import CocoCaptions
+from picca.data.prepare.sources.flickr import FlickrCaptions
 from picca.data.prepare.sources.listing import DEFAULT_TEST_FRACTION
+from picca.data.prepare.sources.sidecars import Sidecars
 from picca.data.prepare.sources.splitting import HashSplit
+from picca.data.prepare.sources.table_folders import ImageFolder, Img2datasetTables, SplitTables
 from picca.data.prepare.sources.user_table import UserTable
 from picca.data.prepare.sources.webdataset import WebDataset
-from picca.data.prompts import check_templates
-from picca.data.schema import read_schema, split_files
+from picca.data.prompts import DEFAULT_TEMPLATE, Prompt, check_templates
+from picca.data.schema import Row, read_rows, read_schema, split_files
 from picca.errors import PiccaError, did_you_mean
 
 log = logging.getLogger(__name__)
 
+EXAMPLES = 3
 OWN_DATA_OPTIONS = ("column", "template", "test_fraction", "seed")
 
 
@@ -60,13 +69,29 @@ def _prepare(key: str, options: Namespace, alone: bool) -> None:
         recipe = _known_recipe(key, options, alone) if key in RECORDS else _own_recipe(key, options)
         recipe = replace(recipe, sample_side=options.sample_side or recipe.sample_side)
         prepare(folder, recipe, options.overwrite)
-        card = read_card(folder)
-        rows = ", ".join(f"{count:,} {split}" for split, count in card["rows"].items())
-        print(f"{key}: {rows} rows in {folder}. Split: {card['split']}")
-        if classes := read_schema(split_files(folder, "test")[0]).classes:
-            print(f"{key}: {len(classes):,} classes: {', '.join(classes[:5])}{', ...' * (len(classes) > 5)}")
-        for what, count in card["dropped"].items():
-            log.warning("%s: %s %s left out", key, f"{count:,}", what)
+        _show(key, folder)
+
+
+def _show(key: str, folder: Path) -> None:
+    """What was understood, down to the texts that the model will read."""
+    card, file = read_card(folder), split_files(folder, "test")[0]
+    schema = read_schema(file)
+    for what, count in card["dropped"].items():
+        log.warning("%s: %s %s left out", key, f"{count:,}", what)
+    rows = ", ".join(f"{count:,} {split}" for split, count in card["rows"].items())
+    print(f"{key}: {schema.kind}, {rows} rows in {folder}. Split: {card['split']}")
+    if classes := schema.classes:
+        print(f"{key}: {len(classes):,} classes: {', '.join(classes[:5])}{', ...' * (len(classes) > 5)}")
+        template = [*card["templates"], DEFAULT_TEMPLATE][0]
+        texts = [repr(Prompt(name.replace("_", " "), template).text) for name in classes[:EXAMPLES]]
+    else:
+        texts = [_example(row) for row in islice(read_rows(file, schema), EXAMPLES)]
+    print(*(f"  {text}" for text in texts), sep="\n")
+
+
+def _example(row: Row) -> str:
+    texts = row.fields.get("captions", [])[:1] or [row.fields["positive"], row.fields["negative"]]
+    return f"{row.name}: {', not '.join(repr(text[:200]) for text in texts)}"
 
 
 def _known_recipe(key: str, options: Namespace, alone: bool) -> Recipe:
@@ -95,15 +120,34 @@ def _own_recipe(name: str, options: Namespace) -> Recipe:
         raise PiccaError(f"{name!r} will not do as a name in track.tasks. Use letters, digits, _ and -.")
     templates = check_templates(options.template, "--template") if options.template else []
     fraction, seed = options.test_fraction, options.seed or 0
-    sources = (
-        UserTable(dict(options.column or []), fraction, seed),
+    columns, chosen = dict(options.column or []), options.source is not None
+    sources = (  # the first whose marker is there
+        CocoCaptions(fraction, seed),
+        *([] if columns else [FlickrCaptions(fraction, seed)]),
+        UserTable(columns, fraction, seed),
         WebDataset(HashSplit(fraction or DEFAULT_TEST_FRACTION, seed=seed)),
-        ClassFolders(fraction, seed),
+        ImageFolder(columns, fraction, seed),
+        SplitTables(columns, fraction, seed),
+        Sidecars(fraction, seed, chosen),
+        Img2datasetTables(columns, fraction, seed),
+        ClassFolders(fraction, seed, chosen),
     )
     source, place = _find(_of_kind(sources, options.source), options, alone=True)
-    if not isinstance(source, UserTable) and (options.column or options.images):
-        raise PiccaError(f"--column and --images are for tables, and {options.path} holds {source.origin}.")
+    if columns and not isinstance(source, UserTable):
+        raise PiccaError(f"--column is for tables, and {options.path} holds {source.origin}.")
+    if options.images and not isinstance(source, UserTable | CocoCaptions | FlickrCaptions):
+        raise PiccaError(f"--images is for lists of images, and {options.path} holds {source.origin}.")
+    if isinstance(source, ClassFolders) and not (chosen or has_class_folders(place.path)):
+        _point_to_tables(place.path)
     return Recipe(Record(), source, place, options.sample, templates)
+
+
+def _point_to_tables(folder: Path) -> None:
+    if files := unused_files(folder):
+        raise PiccaError(
+            f"{folder} has no folder for each class. If {' or '.join(files[:3])} lists the images, name it: "
+            f"--from {shlex.quote(str(folder / files[0]))}. Otherwise add --source folders."
+        )
 
 
 def _of_kind(sources: tuple[Source, ...], kind: str | None) -> list[Source]:

@@ -10,7 +10,7 @@ from hydra.errors import HydraException
 from tqdm import tqdm
 
 from picca.cli.composition import compose_config, explain, on_any_track
-from picca.cli.opening import is_run, open_scorer
+from picca.cli.opening import is_run, open_scorer, with_its_head
 from picca.config_keys import key_of
 from picca.errors import PiccaError
 from picca.files import write_json
@@ -29,6 +29,8 @@ from picca.training.experiment import RunSettings
 
 log = logging.getLogger(__name__)
 
+FOR_A_FILE = ("backbone.quick_gelu", "backbone.based_on", "backbone.follow_weights")
+
 
 def run(options: Namespace) -> None:
     if options.json and options.json.name == "results.json":
@@ -39,7 +41,10 @@ def run(options: Namespace) -> None:
         find_modules(folder.read_config(), folders_around(options.config_dir))
     settings = build_experiment(_config(options.model, options.overrides, options.config_dir)).settings
     track = _open_track(settings, results)
-    scorer = open_scorer(options.model, settings.trainer, track)
+    given = {key.partition(".")[2] for key in map(key_of, options.overrides) if key in FOR_A_FILE}
+    scorer = open_scorer(
+        options.model, settings.trainer, track, **settings.backbone.model_dump(include=given)
+    )
     about = _disclosure(scorer.method, results, settings, track) if results and scorer.method else None
     tasks = [task for task in track.protocol.scored(track.tasks, len(track.tasks)) if len(task.splits.test)]
     scores = {
@@ -102,7 +107,8 @@ def _table(scores: dict[str, Scores], held_out: dict[str, Scores]) -> str:
 
 def _config(model: str, overrides: list[str], config_dir: Path | None) -> dict[str, Any]:
     keys = [key_of(override) for override in overrides]
-    if unused := [key for key in keys if key.partition(".")[0] in ("backbone", "adapter", "method")]:
+    of_model = [key for key in keys if key.partition(".")[0] in ("backbone", "adapter", "method")]
+    if unused := [key for key in of_model if key not in FOR_A_FILE or is_run(with_its_head(model))]:
         raise PiccaError(f"{unused[0]} has no effect here: the model is {model}. Leave it out.")
     saved = RunFolder(Path(model).expanduser()).read_config() if is_run(model) else None
     own_track = saved is not None and not {"track", "experiment"} & set(keys)

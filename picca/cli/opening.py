@@ -2,6 +2,7 @@
 
 from os import PathLike
 from pathlib import Path
+from typing import Any
 
 from picca.cli.composition import compose_config, options_of
 from picca.distributed.cluster import choose_device
@@ -13,6 +14,7 @@ from picca.inference.predictor import Predictor
 from picca.models.adapters import AdapterSettings
 from picca.models.backbones import BackboneSettings, load_backbone
 from picca.models.encoder import DualEncoder
+from picca.models.tags import UnknownOriginError, tags_of
 from picca.runs import exported
 from picca.runs.disclosure import disclosure_of
 from picca.runs.folder import RunFolder
@@ -57,10 +59,10 @@ def open_predictor(model: str | PathLike[str], accelerator: str = "auto") -> Pre
     )
 
 
-def open_scorer(name: str, trainer: TrainerSettings, track: Track | None = None) -> Scorer:
-    """A run is scored with its method."""
+def open_scorer(name: str, trainer: TrainerSettings, track: Track | None = None, **backbone: Any) -> Scorer:
+    """A run is scored with its method. `backbone` is as for `open_model`."""
     if not is_run(name := with_its_head(name)):
-        return Scorer(embedder_for(open_model(name), trainer))
+        return Scorer(embedder_for(open_model(name, **backbone), trainer))
     gives_task_id, tasks = (
         (track.protocol.gives_task_id, [*track.tasks, *track.held_out]) if track else (True, [])
     )
@@ -72,14 +74,24 @@ def open_scorer(name: str, trainer: TrainerSettings, track: Track | None = None)
     return Scorer(embedder_for(run.final_model().encoder, trainer), run.method, gives_task_id)
 
 
-def open_model(name: str) -> DualEncoder:
+def open_model(name: str, **backbone: Any) -> DualEncoder:
+    """`backbone` holds further settings for NAME:FILE, which may also be written NAME:TAG:FILE."""
     if is_run(name):
         return FinishedRun(Path(name).expanduser()).final_model().encoder
     if name in options_of("backbone"):
-        return open_backbone(BackboneSettings(**compose_config([f"backbone={name}"])["backbone"]))
+        return open_backbone(BackboneSettings(**compose_config([f"backbone={name}"])["backbone"] | backbone))
     whole = name.startswith(("hf-hub:", "local-dir:")) or Path(name).expanduser().is_dir()
-    model, _, tag = (name, "", "") if whole else name.partition(":")
-    return open_backbone(BackboneSettings(name=name, model=model, pretrained=tag or None))
+    model, _, weights = (name, "", "") if whole else name.partition(":")
+    tag, colon, file = weights.partition(":")
+    if colon and not Path(weights).exists():
+        weights, backbone = file, {"based_on": tag} | backbone
+    try:
+        return open_backbone(BackboneSettings(name=name, model=model, pretrained=weights or None, **backbone))
+    except UnknownOriginError as error:
+        raise PiccaError(
+            f"{error.cause} Name the tag that it was tuned from, as in "
+            f"{model}:{next(iter(tags_of(model)))}:{weights}"
+        ) from error
 
 
 def open_backbone(settings: BackboneSettings) -> DualEncoder:

@@ -9,6 +9,7 @@ from datetime import datetime
 from pathlib import Path
 
 import hydra
+import yaml
 from hydra.core.hydra_config import HydraConfig
 from hydra.errors import HydraException
 from hydra.types import RunMode
@@ -18,14 +19,15 @@ from omegaconf.errors import OmegaConfBaseException
 from picca.cli.composition import (
     CONFIG_DIR,
     explain,
+    for_hydra,
     given_config_dir,
     on_any_track,
     plain_config,
     refuse_null_groups,
-    with_open_clip_backbones,
 )
 from picca.cli.console import plain_failures
 from picca.cli.search import score_on_validation_rows
+from picca.cli.slips import explain_yaml
 from picca.errors import PiccaError, first_line
 
 log = logging.getLogger(__name__)
@@ -37,12 +39,14 @@ def main() -> None:
         os.environ["PICCA_RUN_ID"] = _run_id()
         try:
             refuse_null_groups(sys.argv[1:])
-            sys.argv[1:] = with_open_clip_backbones(sys.argv[1:])
+            sys.argv[1:] = for_hydra(sys.argv[1:])
             if given_config_dir(sys.argv[1:]) or any(it.startswith("continue_from=") for it in sys.argv):
                 sys.argv[1:] = on_any_track(sys.argv[1:])
             _job()
         except HydraException as error:
             raise explain(error, sys.argv[1:]) from error
+        except yaml.YAMLError as error:
+            raise explain_yaml(error) from error
         except OmegaConfBaseException as error:
             raise PiccaError(f"The config key {error.full_key} has no value: {first_line(error)}") from error
 

@@ -58,6 +58,8 @@ def read_dataset(
     schema, *others = {pack.schema for pack in packs.values()}
     if others:
         raise PiccaError(f"the splits in {folder} differ in columns or class names. Prepare it again.")
+    if len(schema.classes) == 1:
+        raise PiccaError(f"{folder} has one class, {schema.classes[0]!r}, and a task needs two or more.")
     return Dataset(
         name, folder, schema, {split: Split.whole(pack) for split, pack in packs.items()}, read_card(folder)
     )

@@ -1,6 +1,7 @@
 """From an image file's bytes to the pixels that a model takes."""
 
 import io
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -14,6 +15,7 @@ from torchvision import transforms
 from picca.errors import PiccaError, first_line
 from picca.seeds import seeded
 
+MAX_ASPECT = 1000  # the shorter side is enlarged to the model's, and the longer with it
 SKIP_ADVICE = " Replace it, or leave such images out with data.skip_bad_images=true. Either needs a new run."
 
 
@@ -25,11 +27,16 @@ def decode_image(content: bytes, name: str, advice: str = SKIP_ADVICE) -> Image.
     """The picture as a viewer shows it: upright, 8-bit RGB, and on white where it is transparent."""
     try:
         image: Image.Image = Image.open(io.BytesIO(content))
+        if max(image.size) > MAX_ASPECT * min(image.size):
+            raise ValueError(
+                f"it is {image.width:,} x {image.height:,}, and the limit is {MAX_ASPECT:,} to 1"
+            )
         image.load()  # a truncated file opens, and fails only here
-        ImageOps.exif_transpose(image, in_place=True)
     except Exception as error:  # Pillow's decoders raise anything from OSError to struct.error
         cause = "not an image file" if isinstance(error, Image.UnidentifiedImageError) else first_line(error)
         raise BadImageError(f"Cannot decode the image {name}: {cause}.{advice}") from error
+    with suppress(Exception):  # broken EXIF. Pillow turns the image before it rewrites the tags
+        ImageOps.exif_transpose(image, in_place=True)
     return as_viewed(image)
 
 

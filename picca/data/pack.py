@@ -1,7 +1,8 @@
 """Random access to a split. Parquet can only be read a row group at a time, so it is unpacked once.
 
 A pack is a folder in the cache: `rows` holds each image's bytes followed by its texts as JSON, and `index`
-holds their offsets. Rows are read with pread instead of mmap, so memory does not grow with their number.
+holds their offsets and checksums. Rows are read with pread instead of mmap, so memory does not grow with
+their number.
 """
 
 import hashlib
@@ -10,9 +11,12 @@ import os
 import shutil
 import struct
 import weakref
+import zlib
 from collections.abc import Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
+from uuid import uuid4
 
 import numpy as np
 import pyarrow.parquet as pq
@@ -23,24 +27,20 @@ from tqdm import tqdm
 from picca.data.images import BadImageError, decode_image
 from picca.data.schema import Schema, read_rows, read_schema
 from picca.errors import PiccaError
-from picca.files import cache_dir, write_json
+from picca.files import cache_dir, file_digest, writable_cache, write_json
 
-LAYOUT = 1  # part of the cache key: raise it when a pack's files change
-_ENTRY = struct.Struct("<QIIi")
-_INDEX = np.dtype([("start", "<u8"), ("image", "<u4"), ("notes", "<u4"), ("group", "<i4")])
+LAYOUT = 2  # part of the cache key: raise it when a pack's files change
+_ENTRY = struct.Struct("<QIIiII")
+_INDEX = np.dtype(
+    [("start", "<u8"), ("image", "<u4"), ("notes", "<u4"), ("group", "<i4"), ("checksums", "<u4", 2)]
+)
 
 
 class Pack:
     def __init__(self, folder: Path, files: Sequence[Path]) -> None:
-        self._folder, self._files = folder, files
-        summary = json.loads((folder / "summary.json").read_text(encoding="utf-8"))
+        self._files = files
         self.schema = read_schema(files[0])
-        self.concepts: list[str] = summary["concepts"]
-        self.fingerprint: str = summary["fingerprint"]
-        self.skipped: int = summary["skipped"]
-        self._index = np.memmap(folder / "index", _INDEX, mode="r")
-        self._descriptor = os.open(folder / "rows", os.O_RDONLY)
-        weakref.finalize(self, os.close, self._descriptor)
+        self._open(folder)
 
     def __reduce__(self) -> tuple[type, tuple[Path, Sequence[Path]]]:
         return Pack, (self._folder, self._files)
@@ -54,40 +54,100 @@ class Pack:
         return self._index["group"]
 
     def image_bytes(self, row: int) -> bytes:
-        start, image, _, _ = self._index[row].item()
-        return os.pread(self._descriptor, image, start)
+        start, image, _, _, checksums = self._index[row].item()
+        return self._read(start, image, checksums[0])
 
     def notes(self, row: int) -> dict[str, Any]:
-        start, image, notes, _ = self._index[row].item()
-        return json.loads(os.pread(self._descriptor, notes, start + image))
+        start, image, notes, _, checksums = self._index[row].item()
+        return json.loads(self._read(start + image, notes, checksums[1]))
 
     def describe(self, row: int) -> str:
         file, number, name = self.notes(row)["origin"]
         place = f"row {number} of {self._files[file]}"
         return f"{name} ({place})" if name else f"in {place}"
 
+    def _open(self, folder: Path) -> None:
+        summary = json.loads((folder / "summary.json").read_bytes())
+        self._folder, self._summary = folder, summary
+        self.concepts: list[str] = summary["concepts"]
+        self.fingerprint: str = summary["fingerprint"]
+        self.skipped: int = summary["skipped"]
+        self._index = np.memmap(folder / "index", _INDEX, mode="r")
+        self._descriptor = os.open(folder / "rows", os.O_RDONLY)
+        weakref.finalize(self, os.close, self._descriptor)
+
+    def _read(self, start: int, size: int, checksum: int) -> bytes:
+        if zlib.crc32(content := os.pread(self._descriptor, size, start)) == checksum:
+            return content
+        before = self._summary
+        self._open(_current_pack(self._files, before["skip_bad_images"], damaged=before["built"]))
+        content = os.pread(self._descriptor, size, start)
+        if self.fingerprint != before["fingerprint"] or zlib.crc32(content) != checksum:
+            raise PiccaError(f"{self._files[0]} has changed during the run, or its cache's disk is failing.")
+        return content
+
 
 def open_pack(files: Sequence[Path], skip_bad_images: bool = False) -> Pack:
-    """The pack of these shards, built anew if any of them has changed."""
+    """The pack of these shards, built anew if it is damaged or any of them has changed."""
     files = [file.absolute() for file in files]
-    place = _digest([str(files[0].resolve()), skip_bad_images])
-    version = _digest([LAYOUT, [(file.name, file.stat().st_size, file.stat().st_mtime_ns) for file in files]])
-    folder = cache_dir() / "packs" / f"{files[0].parent.name}-{place}" / version
-    if not (folder / "summary.json").exists():
-        try:
-            folder.parent.mkdir(parents=True, exist_ok=True)
-            with FileLock(folder.parent / ".lock"):
-                if not (folder / "summary.json").exists():
-                    for outdated in folder.parent.glob("*/"):
-                        shutil.rmtree(outdated)
-                    _build(folder, files, skip_bad_images)
-        except OSError as error:
-            shutil.rmtree(folder, ignore_errors=True)
-            raise PiccaError(
-                f"Cannot unpack {files[0].parent} into {cache_dir()}: {error.strerror}. "
-                "Set PICCA_CACHE to a folder with as much room as the data."
-            ) from error
-    return Pack(folder, files)
+    return Pack(_current_pack(files, skip_bad_images), files)
+
+
+def _current_pack(files: Sequence[Path], skip_bad_images: bool, damaged: str | None = None) -> Path:
+    """`damaged` is the `built` of a pack that must not be used again."""
+    name = f"packs/{files[0].parent.name}-{_digest([str(files[0].resolve()), skip_bad_images])}/{LAYOUT}"
+    if _is_current(folder := cache_dir() / name, files, damaged):
+        return folder
+    folder = writable_cache() / name
+    try:
+        folder.parent.mkdir(parents=True, exist_ok=True)
+        with FileLock(folder.parent / ".lock"):
+            if not _is_current(folder, files, damaged):
+                for outdated in folder.parent.glob("*/"):
+                    shutil.rmtree(outdated)
+                _build(folder, files, skip_bad_images)
+    except OSError as error:
+        shutil.rmtree(folder, ignore_errors=True)
+        raise PiccaError(
+            f"Cannot unpack {files[0].parent} into {cache_dir()}: {error.strerror}. "
+            "Set PICCA_CACHE to a folder with as much room as the data."
+        ) from error
+    return folder
+
+
+def _is_current(folder: Path, files: Sequence[Path], damaged: str | None) -> bool:
+    """The shards are read only if their times have changed. `rows` is checked as each row is read."""
+    try:
+        summary = json.loads((folder / "summary.json").read_bytes())
+        if summary.pop("checksum") != _checksum(folder, summary) or summary["built"] == damaged:
+            return False
+        sources = [*files, *map(Path, summary["linked_images"])]
+        if summary["times"] != (times := _times(sources)):
+            if summary["content"] != _content(sources):
+                return False
+            with suppress(PiccaError):  # a read-only cache
+                _write_summary(folder, summary | {"times": times})
+    except (OSError, ValueError, KeyError, AttributeError, TypeError):
+        return False
+    return True
+
+
+def _times(files: Sequence[Path]) -> str:
+    """A copy can keep a file's size and mtime, but not its ctime."""
+    statuses = ((file.name, file.stat()) for file in files)
+    return _digest([(name, it.st_size, it.st_mtime_ns, it.st_ctime_ns) for name, it in statuses])
+
+
+def _content(files: Sequence[Path]) -> str:
+    return _digest(list(map(file_digest, files)))
+
+
+def _checksum(folder: Path, summary: dict[str, Any]) -> str:
+    return _digest([summary, file_digest(folder / "index"), (folder / "rows").stat().st_size])
+
+
+def _write_summary(folder: Path, summary: dict[str, Any]) -> None:
+    write_json(folder / "summary.json", summary | {"checksum": _checksum(folder, summary)})
 
 
 def _build(folder: Path, files: Sequence[Path], skip_bad_images: bool) -> None:
@@ -100,11 +160,14 @@ def _build(folder: Path, files: Sequence[Path], skip_bad_images: bool) -> None:
     )
     label = f"Unpacking {files[0].parent.name}/{files[0].name}"
     concepts: dict[str, int] = {}
+    linked: list[Path] = []  # images that the shards hold only the path of
     fingerprint, skipped = hashlib.sha256(json.dumps(schema).encode()), 0
 
     folder.mkdir()
     with (folder / "rows").open("wb") as rows, (folder / "index").open("wb") as index:
         for at, number, (image, name, fields) in tqdm(numbered, label, total, leave=False, delay=2):
+            if name and os.path.isfile(beside := files[at].parent / name):  # noqa: PTH113 (a long name raises)
+                linked.append(beside)
             if skip_bad_images and not _decodes(image):
                 skipped += 1
                 continue
@@ -112,7 +175,9 @@ def _build(folder: Path, files: Sequence[Path], skip_bad_images: bool) -> None:
             if "concept" in fields:
                 group = concepts.setdefault(fields["concept"], len(concepts))
             notes = json.dumps({**fields, "origin": (at, number, name)}).encode()
-            index.write(_ENTRY.pack(rows.tell(), len(image), len(notes), group))
+            index.write(
+                _ENTRY.pack(rows.tell(), len(image), len(notes), group, *map(zlib.crc32, (image, notes)))
+            )
             rows.write(image + notes)
             fingerprint.update(image + json.dumps(fields).encode())
         for file in (rows, index):
@@ -121,7 +186,9 @@ def _build(folder: Path, files: Sequence[Path], skip_bad_images: bool) -> None:
     if skipped == total:
         raise PiccaError(f"{files[0]} holds no {'readable image' if total else 'rows'}. Prepare it again.")
     summary = {"concepts": list(concepts), "fingerprint": fingerprint.hexdigest()[:16], "skipped": skipped}
-    write_json(folder / "summary.json", summary)
+    sources = [*files, *linked]
+    origin = {"times": _times(sources), "content": _content(sources), "linked_images": list(map(str, linked))}
+    _write_summary(folder, summary | origin | {"skip_bad_images": skip_bad_images, "built": uuid4().hex})
 
 
 def _common_schema(files: Sequence[Path]) -> Schema:

@@ -14,6 +14,7 @@ from picca.errors import PiccaError, first_line
 Kind = Literal["classification", "retrieval", "matching"]
 
 SPLITS = ("train", "val", "test")
+REPEATED_NAMES = b"picca.repeated_names"  # in a file's metadata: from a ClassLabel's name to the class's own
 COLUMNS: dict[Kind, tuple[str, ...]] = {
     "classification": ("label",),
     "retrieval": ("captions",),
@@ -80,7 +81,8 @@ def read_schema(file: Path) -> Schema:
             f"{file} does not name its classes: `label` must be a ClassLabel feature. "
             "`picca data prepare` converts a table whose labels are names."
         )
-    return Schema(kind, columns, tuple(classes))
+    repeated = json.loads(arrow.metadata.get(REPEATED_NAMES, "{}"))
+    return Schema(kind, columns, tuple(repeated.get(name, name) for name in classes))
 
 
 def read_rows(file: Path, schema: Schema) -> Iterator[Row]:

@@ -10,7 +10,7 @@ from PIL import Image, ImageOps
 
 from picca.data.images import as_viewed, decode_image
 from picca.data.pack import Pack
-from picca.data.prepare.sources.base import IMAGE_SUFFIXES
+from picca.data.prepare.sources.walking import Walk, is_image
 from picca.data.split import Split
 from picca.errors import PiccaError
 
@@ -36,18 +36,12 @@ def as_rows(images: ImageSource | Iterable[ImageSource]) -> Split:
 
 
 def find_images(paths: Iterable[Path]) -> list[Path]:
-    """Files as given. A folder gives its images at any depth, by name, without hidden ones."""
+    """Files as given. A folder gives its images at any depth, by name, without clutter."""
     found = []
     for path in paths:
         if not path.exists():
             raise PiccaError(f"{path} does not exist.")
-        inside = [
-            file
-            for file in sorted(path.rglob("*"))
-            if file.suffix.lower() in IMAGE_SUFFIXES
-            and file.is_file()
-            and not any(part.startswith(".") for part in file.relative_to(path).parts)
-        ]
+        inside = list(filter(is_image, Walk(path).files())) if path.is_dir() else []
         if path.is_dir() and not inside:
             raise PiccaError(f"There is no image in {path}.")
         found += inside or [path]

@@ -2,8 +2,10 @@
 
 import inspect
 from collections.abc import Callable, Hashable
+from contextlib import suppress
 from dataclasses import dataclass, field
 from difflib import get_close_matches
+from pathlib import Path
 from typing import Any, ClassVar
 
 import numpy as np
@@ -15,6 +17,7 @@ from picca.data.prepare.opening import open_datasets
 from picca.data.schema import Kind
 from picca.data.split import Positions, Split
 from picca.errors import PiccaError
+from picca.files import file_digest
 from picca.methods.batch import Batch
 from picca.methods.disclosure import Disclosure
 from picca.methods.services import Embedder, Probe, Towers
@@ -51,6 +54,15 @@ class MethodContext:
     seed: int
     steps_for: Callable[[Task], int]
     batch_size: int | None = None  # over all processes
+    outside: dict[str, str] = field(
+        default_factory=dict
+    )  # fingerprints of what it has opened, for the results
+
+    def outside_file(self, file: Path) -> Path:
+        """`file`, whose content the results then identify. Its reader reports a missing one."""
+        with suppress(OSError):
+            self.outside[file.name] = file_digest(file)[:16]
+        return file
 
     def outside_tasks(self, *names: str) -> list[Task]:
         """Prepared data sets that are no part of the track, with their training rows only."""
@@ -58,6 +70,7 @@ class MethodContext:
             return [without_rows(name, "retrieval", name) for name in names]
         opened = open_datasets(dict.fromkeys(names, ("train",)), self.data, self.track.settings.name)
         rows = {name: dataset.splits["train"] for name, dataset in opened.items()}
+        self.outside.update({name: split.pack.fingerprint for name, split in rows.items()})
         nothing = rows[names[0]].select(slice(0))
         return [make_task(name, opened[name], Splits(rows[name], nothing, nothing)) for name in names]
 

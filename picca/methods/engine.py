@@ -86,7 +86,7 @@ class ENGINE(Method):
             name for task in run.track.tasks if isinstance(task, Classification) for name in task.classes
         ]
         if names and run.track.inherited < len(run.track.tasks):
-            file = run.data.path(settings.descriptions)
+            file = run.outside_file(run.data.path(settings.descriptions))
             self._supplied = descriptions.checked_descriptions(file, names)
 
     @classmethod

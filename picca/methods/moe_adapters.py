@@ -99,7 +99,7 @@ class DDAS(nn.Module):
         self.features, self.autoencoders = alexnet.AlexNetFeatures(settings.selector_side), nn.ModuleList()
         self.grow()
         if not run.track.inherited:  # else a checkpoint has both
-            self.features.load(run.data.path(settings.alexnet))
+            self.features.load(run.outside_file(run.data.path(settings.alexnet)))
             self._reference = _reference_images(settings.reference_images, run)
 
     def grow(self) -> None:

@@ -86,6 +86,8 @@ class PiCCA(Method):
             self.register_buffer("centres", torch.zeros(count, dim))
         self._perturb = Perturber(settings.perturbation)
         anchor = None if run.track.inherited else settings.anchor.data  # only the first task needs it
+        if settings.perturbation.paraphrases:
+            run.outside_file(settings.perturbation.paraphrases)
         self._anchor_task = run.outside_tasks(anchor)[0] if anchor else run.track.tasks[0]
         self._active: list[int] = []  # the groups in the last batch
 

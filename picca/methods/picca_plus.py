@@ -51,6 +51,8 @@ class PiCCAPlus(WithOldModel):
         for name in ("moments", "prices"):
             self.register_buffer(name, torch.zeros(2, run.encoder.dim, run.encoder.dim))
         self.guard = LayerGuard(run, settings.k)
+        if settings.perturbation.paraphrases:
+            run.outside_file(settings.perturbation.paraphrases)
         self._perturb = Perturber(settings.perturbation)
         self._vocabulary = [Prompt(word, DEFAULT_TEMPLATE) for word in common_words(settings.vocabulary)]
 

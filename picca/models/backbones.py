@@ -1,6 +1,9 @@
 """Loading a backbone. Whatever its source, it is a stock open_clip model."""
 
+import hashlib
+import json
 import logging
+import os
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -10,10 +13,14 @@ import open_clip
 from torch import Tensor
 
 from picca.errors import PiccaError, did_you_mean, first_line
-from picca.models import transformers_format
+from picca.models import tags, transformers_format, weights_file
+from picca.models.hub_failures import why_not_loaded
 from picca.models.lite import lite_folder
+from picca.models.shortcuts.memo import digest
 from picca.seeds import seeded
 from picca.settings import Settings
+
+log = logging.getLogger(__name__)
 
 ARCHITECTURES = Path(__file__).parent / "architectures"
 RANDOM = "random"
@@ -27,6 +34,8 @@ class BackboneSettings(Settings):
     model: str = "ViT-B-16"  # an open_clip name, hf-hub:ORG/NAME, a folder, or picca-lite
     pretrained: str | None = "openai"  # a tag, a file or "random"; null for a model that has its own weights
     quick_gelu: bool | None = None
+    based_on: str | None = None  # the tag that a file was tuned from, for its activation and preprocessing
+    follow_weights: bool = True  # false: any activation; a file is resized, and gets OpenAI's preprocessing
 
 
 class Backbone(NamedTuple):
@@ -34,40 +43,126 @@ class Backbone(NamedTuple):
     tokenizer: Callable[[list[str]], Tensor]
     config: dict[str, Any] | None = None  # open_clip's description of the architecture
 
+    def fingerprint(self) -> str:
+        """Of the weights, the activation and the preprocessing."""
+        weights = digest(value.reshape(-1) for _, value in sorted(self.model.state_dict().items()))
+        preprocess = self.model.visual.preprocess_cfg
+        rest = [bool((self.config or {}).get("quick_gelu")), {key: preprocess[key] for key in tags.OPENAI}]
+        return hashlib.sha256(weights + json.dumps(rest).encode()).hexdigest()[:16]
+
 
 def load_backbone(settings: BackboneSettings) -> Backbone:
     """Load a backbone. Unlike open_clip, never fall back on random weights unless `pretrained="random"`."""
     random = settings.pretrained == RANDOM
     name = _open_clip_name(settings, random)
-    has_own_weights = name.startswith(("local-dir:", "hf-hub:"))
-    if has_own_weights and not random and settings.pretrained is not None:
+    if name.startswith(("local-dir:", "hf-hub:")):
+        return _with_own_weights(name, settings)
+    if random:
+        openai = tags.tags_of(name).get("openai", {}).get("quick_gelu", False)
+        return _create(name, RANDOM, openai if settings.quick_gelu is None else settings.quick_gelu)
+    if settings.pretrained and (tag := open_clip.get_pretrained_cfg(name, settings.pretrained)):
+        return _create(name, settings.pretrained, _quick_gelu_of(tag, settings.pretrained, settings))
+    if settings.pretrained and (file := Path(settings.pretrained).expanduser()).is_file():
+        return _from_file(name, file, settings)
+    given = settings.pretrained
+    cause = f"{given!r} is neither a file nor a tag of {name}" if given else f"{name} needs weights"
+    choices = ", ".join([*tags.tags_of(name), RANDOM])
+    raise PiccaError(f"{cause}. Set backbone.pretrained to a weights file, or to one of: {choices}.")
+
+
+def _with_own_weights(name: str, settings: BackboneSettings) -> Backbone:
+    if settings.pretrained not in (None, RANDOM):
         raise PiccaError(f"{settings.model} has its own weights. Set backbone.pretrained=null to use them.")
-    if name.startswith("local-dir:") and transformers_format.is_transformers_folder(
-        Path(name.removeprefix("local-dir:"))
-    ):
-        return _from_transformers(Path(name.removeprefix("local-dir:")), settings)
-    if not has_own_weights and not random:
-        _check_weights_exist(name, settings.pretrained)
-    quick_gelu = bool(settings.quick_gelu) if has_own_weights else _uses_quick_gelu(name, settings)
+    if name.startswith("local-dir:"):
+        folder = Path(name.removeprefix("local-dir:"))
+        if closed := next((it for it in (folder, *folder.glob("*")) if not os.access(it, os.R_OK)), None):
+            raise PiccaError(
+                f"{closed} is {'unreadable. Ask its owner for permission' if closed.exists() else 'missing'}."
+            )
+        if transformers_format.is_transformers_folder(folder):
+            return _from_transformers(folder, settings)
+    return _create(name, settings.pretrained, bool(settings.quick_gelu))
+
+
+def _from_file(name: str, file: Path, settings: BackboneSettings) -> Backbone:
+    as_open_clip_does = file.suffix in (".npz", ".npy") or not settings.follow_weights
+    weights = {} if as_open_clip_does else weights_file.read_weights(file)
+    known = tags.tags_of(name)
+    origin = settings.based_on or (
+        "openai" if weights_file.OPENAI_EXTRAS[0] in weights and "openai" in known else None
+    )
+    if origin and origin not in known:
+        raise PiccaError(
+            f"backbone.based_on={origin} is not a tag of {name}, which has: {', '.join(known) or 'none'}."
+        )
+    if origin:
+        quick_gelu, preprocess = (
+            _quick_gelu_of(known[origin], origin, settings),
+            tags.preprocessing_of(known[origin]),
+        )
+    else:
+        quick_gelu = (
+            tags.quick_gelu_of_file(name, str(file)) if settings.quick_gelu is None else settings.quick_gelu
+        )
+        preprocess = (
+            tags.preprocessing_of_file(name, str(file), quick_gelu) if settings.follow_weights else {}
+        )
+    if as_open_clip_does:
+        return _create(name, str(file), quick_gelu, preprocess)
+    if sizes := weights_file.sizes_of(weights, open_clip.get_model_config(name)):
+        found = " and ".join(f"{key.replace('_', ' ')} {size}" for key, size in sizes.items())
+        log.warning("%s has the %s, unlike %s. It runs at its own.", file, found, name)
+    backbone = _create(name, RANDOM, quick_gelu, preprocess, **sizes)
+    weights_file.load_into(backbone.model, weights, file, name)
+    return backbone
+
+
+def _quick_gelu_of(tag: dict[str, Any], name: str, settings: BackboneSettings) -> bool:
+    """OpenAI's weights lose 4 points under open_clip's default, GELU."""
+    own = tag.get("quick_gelu", False)
+    if settings.quick_gelu not in (None, own) and settings.follow_weights:
+        raise PiccaError(
+            f"The {name} weights of {settings.model} were trained with {'QuickGELU' if own else 'GELU'}. "
+            "Set backbone.quick_gelu=null."
+        )
+    return own if settings.quick_gelu is None else settings.quick_gelu
+
+
+def _create(
+    name: str,
+    pretrained: str | None,
+    quick_gelu: bool,
+    preprocess: dict[str, Any] | None = None,
+    image_size: int | None = None,
+    context_length: int | None = None,
+) -> Backbone:
+    random, part = pretrained == RANDOM, "weights"
     try:
         # Checkpoints hold only what trains, so random weights must be the same in every run.
         with seeded("random backbone"), _quiet_open_clip():
             model = open_clip.create_model(
                 name,
-                pretrained=None if random else settings.pretrained,
+                pretrained=None if random else pretrained,
                 load_weights=not random,
                 require_pretrained=not random,
                 pretrained_text=False,
                 force_quick_gelu=quick_gelu,
+                force_preprocess_cfg=preprocess,
+                force_image_size=image_size,
+                force_context_length=context_length,
             )
             config = open_clip.get_model_config(name) | ({"quick_gelu": True} if quick_gelu else {})
-            return Backbone(model.eval(), open_clip.get_tokenizer(name), config)
+            part = "tokenizer"
+            tokenizer = open_clip.get_tokenizer(name, context_length)
     except Exception as error:  # open_clip passes on whatever the hub, torch or transformers raise
         raise PiccaError(
-            f"Cannot load the weights of {settings.model}: {first_line(error)}\n"
-            "Check the connection to huggingface.co, or give a weights file as backbone.pretrained=FILE. "
-            "backbone.pretrained=random runs without weights."
+            f"Cannot load the {part} of {name.removeprefix('local-dir:')}. {why_not_loaded(error)}"
         ) from error
+    if image_size:
+        config["vision_cfg"]["image_size"] = image_size
+    if context_length:
+        config["text_cfg"]["context_length"] = context_length
+    return Backbone(model.eval(), tokenizer, config)
 
 
 def _from_transformers(folder: Path, settings: BackboneSettings) -> Backbone:
@@ -97,32 +192,6 @@ def _open_clip_name(settings: BackboneSettings, random: bool) -> str:
         f"The backbone {model!r} is not a preset ({', '.join(PRESETS)}), an open_clip model or a folder."
         + did_you_mean(model, [*PRESETS, *open_clip.list_models()])
     )
-
-
-def _check_weights_exist(name: str, pretrained: str | None) -> None:
-    if pretrained and (open_clip.get_pretrained_cfg(name, pretrained) or Path(pretrained).is_file()):
-        return
-    cause = f"{pretrained!r} is neither a file nor a tag of {name}" if pretrained else f"{name} needs weights"
-    choices = ", ".join([*open_clip.list_pretrained_tags_by_model(name), RANDOM])
-    raise PiccaError(f"{cause}. Set backbone.pretrained to a weights file, or to one of: {choices}.")
-
-
-def _uses_quick_gelu(name: str, settings: BackboneSettings) -> bool:
-    """Whether to use QuickGELU. OpenAI's weights lose 4 points under open_clip's default, GELU."""
-    if settings.quick_gelu is not None:
-        return settings.quick_gelu
-    tags = open_clip.list_pretrained_tags_by_model(name)
-    by_tag = {tag: open_clip.get_pretrained_cfg(name, tag).get("quick_gelu", False) for tag in tags}
-    if settings.pretrained == RANDOM:
-        return by_tag.get("openai", False)
-    if tagged := open_clip.get_pretrained_cfg(name, settings.pretrained):
-        return tagged.get("quick_gelu", False)
-    if len(set(by_tag.values())) > 1:
-        raise PiccaError(
-            f"{settings.pretrained} does not say which activation it was trained with, and {name} has two. "
-            "Set backbone.quick_gelu=true for OpenAI's weights, or false for LAION's and DataComp's."
-        )
-    return any(by_tag.values())
 
 
 @contextmanager

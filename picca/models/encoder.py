@@ -1,5 +1,6 @@
 """A backbone with its adapters: pixels and strings in, unit embeddings out."""
 
+import math
 from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any, Literal, Self
@@ -31,6 +32,7 @@ from picca.seeds import seeded
 
 # Texts are run in buckets of similar length. A further bucket is opened if it saves this many padding tokens.
 BUCKET_SAVING = {"cpu": 128, "cuda": 8192}
+MAX_LOGIT_SCALE = 100
 CACHED_TEXTS = 2**15
 TEXTS_PER_IMAGE = 4  # four full-length texts take about the memory of one image
 
@@ -76,8 +78,18 @@ class DualEncoder(nn.Module):
     def logit_scale(self) -> Tensor:
         """A trainable CLIP scale is capped at 100, as in CLIP's own training."""
         scale = self.model.logit_scale.exp()
-        capped = self.model.logit_scale.requires_grad and self.logit_bias is None
-        return scale.clamp(max=100) if capped else scale
+        # Not clamp: OpenAI's is 100.0000076 in float32, and would get no gradient.
+        return scale - (scale.detach() - MAX_LOGIT_SCALE).relu() if self._scale_is_capped else scale
+
+    @torch.no_grad()
+    def cap_logit_scale(self) -> None:
+        """After each update, as open_clip does."""
+        if self._scale_is_capped:
+            self.model.logit_scale.clamp_(max=math.log(MAX_LOGIT_SCALE))
+
+    @property
+    def _scale_is_capped(self) -> bool:
+        return self.model.logit_scale.requires_grad and self.logit_bias is None
 
     @property
     def logit_bias(self) -> Tensor | None:

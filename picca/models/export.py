@@ -41,6 +41,8 @@ def export(
             write_more(folder)
             if caveat:
                 (folder / "NOT_CARRIED.txt").write_text(caveat + "\n", encoding="utf-8")
+            for file in folder.rglob("*.safetensors"):  # safetensors ignores the umask
+                file.chmod(folder.stat().st_mode & 0o666)
             folder.replace(out)
     except (OSError, safetensors.SafetensorError) as error:
         raise PiccaError(f"Cannot write {out}: {first_line(error)}.") from error

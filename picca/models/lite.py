@@ -6,6 +6,8 @@ embeddings of the class names onto those rows aligns the two towers without a si
 
 import json
 import logging
+import zlib
+from functools import reduce
 from pathlib import Path
 
 import open_clip
@@ -17,25 +19,42 @@ from filelock import FileLock
 from torch import Tensor
 from torch.nn.functional import normalize
 
-from picca.errors import PiccaError, first_line
-from picca.files import cache_dir, write_atomically
+from picca.errors import PiccaError
+from picca.files import cache_dir, make_folder, writable_cache, write_atomically
+from picca.models.hub_failures import why_not_loaded
 
 log = logging.getLogger(__name__)
 
 TEMPLATES = ("a photo of a {}.", "{}", "a picture of a {}.", "an image showing a {}.")
 RIDGE = 3.0
+CHECKSUM = ".crc32"
 
 
 def lite_folder() -> Path:
     """An open_clip model folder in the cache, built on first use."""
-    folder = cache_dir() / "lite-1"
-    folder.mkdir(parents=True, exist_ok=True)
-    weights = folder / "open_clip_model.safetensors"
+    if _is_whole(folder := cache_dir() / "lite-1"):
+        return folder
+    folder = writable_cache() / folder.name
+    make_folder(folder)
     with FileLock(folder / ".lock"):
-        if not weights.exists():
+        if not _is_whole(folder):
             log.info("Building the lite backbone, once (a 140 MB download)")
-            write_atomically(weights, safetensors.torch.save(_build(folder)))
+            write_atomically(folder / "open_clip_model.safetensors", safetensors.torch.save(_build(folder)))
+            write_atomically(folder / CHECKSUM, _checksum(folder))
     return folder
+
+
+def _is_whole(folder: Path) -> bool:
+    try:
+        return (folder / CHECKSUM).read_bytes() == _checksum(folder)
+    except OSError:
+        return False
+
+
+def _checksum(folder: Path) -> bytes:
+    return b"%d" % reduce(
+        lambda crc, file: zlib.crc32(file.read_bytes(), crc), sorted(folder.glob("[!.]*")), 0
+    )
 
 
 @torch.no_grad()
@@ -49,8 +68,8 @@ def _build(folder: Path) -> dict[str, Tensor]:
         tokenizer = open_clip.get_tokenizer("picca-lite")
     except Exception as error:  # the hub client's errors share no base class
         raise PiccaError(
-            f"Cannot download the weights of the lite backbone's two towers: {first_line(error)}\n"
-            "Check the connection to huggingface.co. backbone=debug runs without weights."
+            f"Cannot load the lite backbone's two towers. {why_not_loaded(error)} "
+            "backbone=debug needs no weights."
         ) from error
 
     trunk = {name: value for name, value in resnet.state_dict().items() if not name.startswith("fc.")}

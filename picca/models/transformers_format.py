@@ -1,6 +1,7 @@
 """Between open_clip's CLIP and the folders of transformers' CLIPModel."""
 
 import json
+import logging
 import re
 from pathlib import Path
 from typing import Any
@@ -12,6 +13,8 @@ from open_clip.transform import PreprocessCfg
 from torch import Tensor
 
 from picca.errors import PiccaError
+
+log = logging.getLogger(__name__)
 
 VOCABULARY, START, END = 49408, 49406, 49407
 BICUBIC = 3  # Pillow's number for it
@@ -103,19 +106,41 @@ def load(folder: Path, with_weights: bool = True) -> tuple[Any, dict[str, Any]]:
         theirs, found = transformers.CLIPModel.from_pretrained(folder, output_loading_info=True)
         if found["missing_keys"]:  # transformers would leave them random
             raise PiccaError(f"{folder} lacks weights, such as {min(found['missing_keys'])}.")
-        weights = theirs.state_dict()
-        parts = {name: [weights[it] for it in _transformers_names(name)] for name in model.state_dict()}
-        model.load_state_dict(
-            {name: torch.cat(it) if it[1:] else _turned(name, it[0]) for name, it in parts.items()}
-        )
-    images, side = transformers.CLIPImageProcessor.from_pretrained(folder), config["vision_cfg"]["image_size"]
+        model.load_state_dict(under_open_clip_names(theirs.state_dict()))
+    set_model_preprocess_cfg(model, vars(_preprocessing(folder, config["vision_cfg"]["image_size"])))
+    return model.eval(), config
+
+
+def under_open_clip_names(weights: dict[str, Tensor]) -> dict[str, Tensor]:
+    renamed = {_open_clip_name(name): value for name, value in weights.items()}
+    for name in [name for name in renamed if ".q_proj." in name]:
+        parts = [name.replace("q_proj", f"{side}_proj") for side in "qkv"]
+        if all(part in renamed for part in parts):
+            renamed[name.replace("q_proj.", "in_proj_")] = torch.cat([renamed.pop(part) for part in parts])
+    return {name: _turned(name, value) for name, value in renamed.items()}
+
+
+def _open_clip_name(name: str) -> str:
+    for ours, theirs in _PREFIXES.items():
+        if name.startswith(theirs):
+            name = ours + name.removeprefix(theirs)
+    for ours, theirs in _PARTS.items():
+        name = name.replace(theirs, ours)
+    return name
+
+
+def _preprocessing(folder: Path, side: int) -> PreprocessCfg:
+    import transformers
+
+    if not any((folder / name).is_file() for name in ("preprocessor_config.json", "processor_config.json")):
+        log.warning("%s has no image processor, so it gets OpenAI's preprocessing.", folder)
+        return PreprocessCfg(side)
+    images = transformers.CLIPImageProcessor.from_pretrained(folder)
     if (images.size["shortest_edge"], images.crop_size["height"], images.resample) != (side, side, BICUBIC):
         raise PiccaError(
             f"The image processor in {folder} is not CLIP's: a bicubic resize to {side}, and a crop."
         )
-    preprocess = PreprocessCfg(side, mean=tuple(images.image_mean), std=tuple(images.image_std))
-    set_model_preprocess_cfg(model, vars(preprocess))
-    return model.eval(), config
+    return PreprocessCfg(side, mean=tuple(images.image_mean), std=tuple(images.image_std))
 
 
 def _transformers_names(name: str) -> list[str]:

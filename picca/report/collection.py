@@ -64,6 +64,11 @@ class Run:
             {name: it["fingerprints"] for name, it in self.results["data"].items()}, sort_keys=True
         )
 
+    @property
+    def other_inputs(self) -> str:
+        """The pretrained weights and the method's outside data, by content. Older results record neither."""
+        return json.dumps([self.results.get("weights"), self.results.get("outside_data")], sort_keys=True)
+
 
 class Row(NamedTuple):
     name: str
@@ -115,7 +120,7 @@ def collect(folders: Sequence[Path]) -> Collection:
         rows = _named(grouped(sketches, _identity))
         notes += [
             f"Not averaged: {namesakes[0].runs[0].label} ran with {len(namesakes)} different "
-            "settings, code or data"
+            "settings, code, weights or data"
             for namesakes in grouped(rows, lambda row: row.runs[0].label)
             if len(namesakes) > 1
         ]
@@ -140,7 +145,7 @@ def grouped(items: Iterable[Item], key: Callable[[Item], Hashable]) -> list[list
 
 def _identity(run: Run, ignored: str = " ") -> Hashable:
     settings = frozenset(item for item in run.settings.items() if not item[0].startswith(ignored))
-    return run.label, run.training_data, tuple(run.results.get("code", ())), settings
+    return run.label, run.training_data, run.other_inputs, tuple(run.results.get("code", ())), settings
 
 
 def _named(groups: list[list[Run]], ignored: str = " ") -> list[Row]:

@@ -61,11 +61,16 @@ class RunFolder:
 
     def read_config(self) -> dict[str, Any]:
         try:
-            return dict(yaml.safe_load(self.config.read_bytes()))
+            config = dict(yaml.safe_load(self.config.read_bytes()))
         except (FileNotFoundError, NotADirectoryError) as error:
             raise PiccaError(f"{self.path} is not a run's folder: it has no config.yaml.") from error
         except (yaml.YAMLError, TypeError, ValueError) as error:
             raise PiccaError(f"{self.config} is damaged ({first_line(error)}).") from error
+        except OSError as error:
+            raise PiccaError(f"{self.config} is unreadable: {error.strerror}.") from error
+        if isinstance(backbone := config.get("backbone"), dict):
+            backbone.setdefault("follow_weights", False)  # how runs that lack the key read their weights
+        return config
 
     def _config_is_ours(self) -> bool:
         with suppress(PiccaError):
@@ -79,6 +84,8 @@ class RunFolder:
         try:
             results = json.loads(self.results.read_bytes())
             version = results["format_version"]
+        except PermissionError as error:
+            raise PiccaError(f"{self.results} is unreadable: {error.strerror}.") from error
         except (ValueError, KeyError, TypeError) as error:
             raise PiccaError(
                 f"{self.results} is damaged. Remove it, and resume the run to write it again."

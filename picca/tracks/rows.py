@@ -42,8 +42,8 @@ def _chosen(
         return Splits(train, splits.val, test)
     if not validates(len(train)):
         return Splits(train, NO_ROWS, test)
-    # Validate on rows outside the few-shot sample if there are any, so that n shots stay n.
+    # With shots, validate only on rows outside them, so that n shots stay n.
     count = min(int(VALIDATION_FRACTION * len(available)), MAX_VALIDATION_ROWS)
-    spare = available.without(train) if len(train) < len(available) else available
+    spare = available.without(train) if settings.shots else available
     val = spare.sample(count, seed, "validation", name)
     return Splits(train.without(val), val, test)

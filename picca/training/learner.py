@@ -119,6 +119,7 @@ class Learner:
             if not math.isfinite(value):
                 raise DivergedError(f"{name} {place}")
         optimiser.step(step, optimiser.idle(self._world))
+        self.encoder.cap_logit_scale()
         with seeded(*key, "after step", device=self._world.device):
             return values | _numbers(self.method.after_step()) | {"lr_share": optimiser.rate(step)}
 

@@ -48,7 +48,9 @@ def run_experiment(experiment: Experiment, folder: RunFolder, world: World) -> d
     earlier = open_earlier_run(experiment.settings.continue_from, folder)
     track = open_track(experiment, earlier)
     reset_peak_memory(world.device)
-    learner = build_learner(experiment, track, world)
+    backbone = load_backbone(settings.backbone)
+    weights = backbone.fingerprint()
+    learner = build_learner(experiment, track, world, DualEncoder(backbone, settings.adapter, settings.seed))
     embedder = ShardedEmbedder(
         learner.encoder,
         world,
@@ -61,6 +63,7 @@ def run_experiment(experiment: Experiment, folder: RunFolder, world: World) -> d
         "data": track.fingerprints(),
         "templates": track.own_templates(),
         "backbone": learner.encoder.signature,
+        "outside": learner.method.run.outside,
     }
     checkpoints = Checkpoints(folder.checkpoints)
     saved = checkpoints.load_latest()
@@ -98,6 +101,7 @@ def run_experiment(experiment: Experiment, folder: RunFolder, world: World) -> d
         history = trainer.run()
         summary = earlier.summarise if earlier else summarise
         results = summary(history, track, experiment.config(), seconds(), learner.method.continual)
+        results |= {"weights": weights, "outside_data": inputs["outside"]}
         results |= {"code": inputs["code"], "modified_modules": modified_modules(learner.encoder.model)}
         disclosure = declared(experiment.method, experiment.method_settings, track.protocol, settings.data)
         results["disclosure"] = disclosure | {"state_mb": list(map(history.state_mb.get, results["tasks"]))}
@@ -182,6 +186,7 @@ def _check_same_inputs(saved: dict[str, Any], now: dict[str, Any]) -> None:
         for name, templates in saved.get("templates", {}).items()
         if now["templates"][name] != templates
     ]
+    changed += [name for name, it in saved.get("outside", {}).items() if now["outside"].get(name, it) != it]
     if not same_backbone(saved["backbone"], now["backbone"]):
         changed.append("the backbone's weights")
     if changed:

@@ -103,7 +103,10 @@ RECORDS = {
         classes=37, train=3_680, test=3_669,
     ),
     "stanford_cars": _record(
-        Torchvision("StanfordCars", "stanford_cars/devkit", _TWO, downloads=False),
+        Torchvision(
+            "StanfordCars", "stanford_cars/devkit", _TWO,
+            downloads=False, added="cars_test_annos_withlabels.mat",
+        ),
         Hub("tanganke/stanford_cars"),
         classes=196, train=8_144, test=8_041,
     ),
@@ -128,19 +131,19 @@ RECORDS = {
         classes=10, train=13_500, val=5_400, test=8_100,
     ),
     "xtail/flowers102": _record(
-        CoOp("OxfordFlowers", "jpg", "oxford_flowers"),
+        CoOp("OxfordFlowers", "jpg", "oxford_flowers", "flowers102", "flowers"),
         classes=102, train=4_093, val=1_633, test=2_463,
     ),
     "xtail/food101": _record(
-        CoOp("Food101", "images", "food-101"),
+        CoOp("Food101", "images", "food-101", "food101", "food"),
         classes=101, train=50_500, val=20_200, test=30_300,
     ),
     "xtail/oxford_pets": _record(
-        CoOp("OxfordPets", "images", "oxford_pets"),
+        CoOp("OxfordPets", "images", "oxford_pets", "pets"),
         classes=37, train=2_944, val=736, test=3_669,
     ),
     "xtail/stanford_cars": _record(
-        CoOp("StanfordCars", ".", "stanford_cars"),
+        CoOp("StanfordCars", ".", "stanford_cars", "stanfordcars"),
         classes=196, train=6_509, val=1_635, test=8_041,
     ),
     "xtail/sun397": _record(

@@ -1,11 +1,39 @@
-"""The protocol's names for classes that sources call something else."""
+"""Class names: the protocol's for what sources call something else, and words for WordNet ids."""
 
 import re
+import unicodedata
 from collections.abc import Sequence
 from functools import cache
 
 from picca.data import protocol
 from picca.errors import PiccaError
+
+WORDNET_ID = re.compile(r"(n\d{8})(?:[-_ ]+(.+))?")
+_PLAIN_PUNCTUATION = str.maketrans("\u2018\u2019\u02bc`\u201c\u201d\u2010\u2013\u2014_", "''''\"\"--- ")
+
+
+def spelling(name: str) -> str:
+    """Equal for two ways to write one name."""
+    visible = (it for it in unicodedata.normalize("NFKC", name) if unicodedata.category(it) != "Cf")
+    plain = " ".join("".join(visible).translate(_PLAIN_PUNCTUATION).casefold().split())
+    if number := re.fullmatch(r"0*(\d+)(?:\.0+)?", plain):
+        return number[1]
+    return re.sub(r"(?<=\w)-(?=\w)", " ", plain)
+
+
+def in_words(name: str) -> str:
+    """A WordNet id as the name that follows it, or as ImageNet's name for it. Any other name is kept."""
+    if not (found := WORDNET_ID.fullmatch(name)):
+        return name
+    return found[2] or protocol.class_name_tables()["imagenet"].get(name) or _lemmas().get(name, name)
+
+
+@cache
+def _lemmas() -> dict[str, str]:
+    from timm.data import ImageNetInfo  # imported late: it imports torch
+
+    lemmas = ImageNetInfo("imagenet-22k").label_descriptions(as_dict=True)
+    return {wordnet_id: names.partition(",")[0] for wordnet_id, names in lemmas.items()}
 
 
 def protocol_names(table: str | None, names: Sequence[str]) -> list[str]:

@@ -16,11 +16,11 @@ from tqdm import tqdm
 
 from picca.data import protocol
 from picca.data.datasets import CARD, FORMAT_VERSION, read_card
-from picca.data.prepare import sampling
+from picca.data.prepare import review, sampling
 from picca.data.prepare.catalog import Record
-from picca.data.prepare.class_names import protocol_names
+from picca.data.prepare.class_names import in_words, protocol_names
 from picca.data.prepare.shards import move_shards, write_shards
-from picca.data.prepare.sources.base import Item, Place, Source
+from picca.data.prepare.sources.base import Item, Place, Source, is_missing
 from picca.data.schema import SPLITS, read_schema
 from picca.errors import PiccaError, first_line
 from picca.files import write_json
@@ -102,12 +102,18 @@ def _is_ours(file: Path) -> bool:
 
 def _build(work: Path, recipe: Recipe) -> Path:
     contents = recipe.source.read(recipe.place) if recipe.place else recipe.source.fetch()
-    classes = (
-        protocol_names(recipe.record.names, contents.classes) if recipe.record.sources else contents.classes
-    )
+    own = recipe.place.path if recipe.place and not recipe.record.sources else None
+    if own:
+        classes = list(map(in_words, contents.classes))
+        review.review_classes(classes, own)
+    else:
+        classes = protocol_names(recipe.record.names, contents.classes)
     if recipe.templates and not classes:
         raise PiccaError("--template is for class names, and this data has captions. Leave it out.")
+    templates = recipe.templates or (review.templates_beside(own) if own and classes else [])
     items: Iterable[Item] = _with_captions(contents.items, contents.dropped)
+    if own:
+        items = review.with_classes_compared(items, classes, own)
     if recipe.sample:
         if recipe.sample < len(classes):
             raise PiccaError(
@@ -127,6 +133,9 @@ def _build(work: Path, recipe: Recipe) -> Path:
             f"{recipe.origin} gives no test rows ({shards.rows.total():,} other rows{found}). "
             "Check where the images are, or add more."
         )
+    if own:
+        review.review_overlap(shards)
+        review.review_unused_files(own, contents.tables)
     card: dict[str, Any] = {
         "format_version": FORMAT_VERSION,
         "source": recipe.origin,
@@ -136,7 +145,7 @@ def _build(work: Path, recipe: Recipe) -> Path:
         and {"rows": recipe.sample, "seed": sampling.SEED, "side": recipe.sample_side},
         "rows": {split: shards.rows[split] for split in SPLITS if shards.rows[split]},
         "dropped": dropped,
-        "templates": list(recipe.templates or protocol.templates().get(work.name, [])),
+        "templates": list(templates or protocol.templates().get(work.name, [])),
     }
     for leftover in ("whole", "replaced"):
         shutil.rmtree(work / leftover, ignore_errors=True)
@@ -150,7 +159,7 @@ def _with_captions(items: Iterable[Item], dropped: Counter[str]) -> Iterator[Ite
     for item in items:
         if "captions" not in item.fields:
             yield item
-        elif captions := [caption.strip() for caption in item.fields["captions"] if caption.strip()]:
+        elif captions := [caption.strip() for caption in item.fields["captions"] if not is_missing(caption)]:
             yield item._replace(fields=item.fields | {"captions": captions})
         else:
             dropped["images without a caption"] += 1

@@ -16,6 +16,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from picca.data.prepare.sources.base import Item
+from picca.data.schema import REPEATED_NAMES
 
 SHARD_ROWS = 10_000
 GROUP_ROWS = 64  # the images in memory at a time
@@ -98,7 +99,13 @@ def _write(
 
 def _schema(columns: Sequence[str], classes: Sequence[str]) -> pa.Schema:
     features: dict[str, Any] = {column: _COLUMNS[column][1] for column in columns}
+    metadata: dict[str | bytes, str] = {}
     if "label" in features:
-        features["label"] = {**features["label"], "names": classes}
-    metadata = {"huggingface": json.dumps({"info": {"features": features}})}
+        # `datasets` refuses a repeated name, and ImageNet has two.
+        first: dict[str, int] = {}
+        names = [it if first.setdefault(it, at) == at else f"{it} ({at})" for at, it in enumerate(classes)]
+        features["label"] = {**features["label"], "names": names}
+        if repeated := {ours: name for ours, name in zip(names, classes, strict=True) if ours != name}:
+            metadata[REPEATED_NAMES] = json.dumps(repeated)
+    metadata["huggingface"] = json.dumps({"info": {"features": features}})
     return pa.schema([(column, _COLUMNS[column][0]) for column in columns], metadata)

@@ -1,5 +1,6 @@
 """The interface of a source: a stream of items whose images are read lazily."""
 
+import re
 from abc import ABC, abstractmethod
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -15,7 +16,6 @@ from picca.errors import PiccaError, first_line
 Shape = TypeVar("Shape")
 LazyImage = Path | Callable[[], bytes]
 
-IMAGE_SUFFIXES = (".jpg", ".jpeg", ".jfif", ".png", ".webp", ".avif", ".bmp", ".gif", ".tif", ".tiff", ".ppm")
 SPLIT_NAMES = {
     **dict.fromkeys(("train", "training"), "train"),
     **dict.fromkeys(("val", "valid", "validation", "dev"), "val"),
@@ -53,6 +53,7 @@ class Contents:
     total: int | None = None
     dropped: Counter[str] = field(default_factory=Counter)  # by reason; final once `items` is exhausted
     has_test: bool = True
+    tables: Sequence[Path] = ()  # the files that were read, besides images and the files that go with each
 
 
 class Place(NamedTuple):
@@ -84,6 +85,8 @@ class Source(ABC):
         if path.is_file():
             return self.find(path.parent, alone) if path.match(self.marker) else None
         candidates = [path / folder for folder in self.folders]
+        if not self.fixed_name:
+            candidates += [found for folder in self.folders for found in _in_any_case(path, folder)]
         if path.match(self.folders[0]) if self.fixed_name else alone:
             candidates.append(path)
         return next(filter(self.recognises, candidates), None)
@@ -99,13 +102,45 @@ class Source(ABC):
         raise NotImplementedError
 
 
-def read_json(path: Path, shape: type[Shape]) -> Shape:
+def _in_any_case(path: Path, folder: str) -> list[Path]:
+    pattern = "".join(f"[{it.lower()}{it.upper()}]" if it.isalpha() else it for it in folder)
+    return [] if folder == "." else sorted(path.glob(pattern))
+
+
+def splits_named_in(name: str) -> list[str]:
+    """The splits among a name's words, as in `seg_train`, `TestSet` and `val2017.json`."""
+    words = (word.lower() for word in re.findall("[A-Z]?[a-z]+|[A-Z]+(?![a-z])", name))
+    return list(dict.fromkeys(SPLIT_NAMES[word] for word in words if word in SPLIT_NAMES))
+
+
+def split_folder_of(name: str) -> str | None:
+    """The split that a relative path lies in, if one of its folders is called just that."""
+    return next(filter(None, map(SPLIT_NAMES.get, name.lower().split("/")[:-1])), None)
+
+
+def read_text(file: Path) -> str:
+    try:
+        return file.read_text(encoding="utf-8-sig")
+    except UnicodeDecodeError as error:
+        raise PiccaError(f"{file} is not UTF-8 text. Save it as that.") from error
+
+
+def is_missing(text: str) -> bool:
+    """Whether it is blank, or what pandas and spreadsheets write for a blank. `NA` and `null` are words."""
+    return (
+        re.fullmatch(r"|nan|NaN|<NA>|#(N/A|DIV/0!|NAME\?|NULL!|NUM!|REF!|VALUE!)", text.strip()) is not None
+    )
+
+
+def read_json(
+    path: Path, shape: type[Shape], fault: str = "not as published", advice: str = "Copy it again."
+) -> Shape:
     try:
         return TypeAdapter(shape).validate_json(path.read_bytes().removeprefix(b"\xef\xbb\xbf"))
     except ValidationError as error:
         problem = error.errors(include_input=False)[0]
         where = f" at {'/'.join(map(str, problem['loc']))}" if problem["loc"] else ""
-        raise PiccaError(f"{path} is not as published{where}: {problem['msg']}. Copy it again.") from error
+        raise PiccaError(f"{path} is {fault}{where}: {problem['msg']}. {advice}") from error
 
 
 def positions_in(classes: Sequence[str], names: Sequence[str], source: str) -> list[int]:

@@ -1,38 +1,50 @@
 """A folder of images for each class, optionally inside `train`, `val` and `test`."""
 
+import logging
 import re
 import unicodedata
-from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
 
-from picca.data.prepare.sources.base import IMAGE_SUFFIXES, SPLIT_NAMES, Contents, Item, Place, Source
+from picca.data.prepare.sources.base import SPLIT_NAMES, Contents, Item, Place, Source, splits_named_in
 from picca.data.prepare.sources.listing import Listing
 from picca.data.prepare.sources.splitting import RandomSplit
+from picca.data.prepare.sources.walking import Walk, is_image
 from picca.errors import PiccaError
 
-CLUTTER = ("__MACOSX", "Thumbs.db", "desktop.ini")
+log = logging.getLogger(__name__)
+
+SPLIT = re.compile(rf"(?:seg|images?)?[\W_]*({'|'.join(SPLIT_NAMES)})[\W_]*(?:\d*|set|data|images?)", re.I)
+SHARD = re.compile(r"0\d{4,}|(?:shard|part|batch|chunk|fold)[\W_]*\d+", re.I)
 
 
 class ClassFolders(Source):
     kind, origin, marker = "folders", "a folder for each class", "CLASS/IMAGE"
 
-    def __init__(self, test_fraction: float | None = None, seed: int = 0) -> None:
-        self._test_fraction, self._seed = test_fraction, seed
+    def __init__(self, test_fraction: float | None = None, seed: int = 0, any_names: bool = False) -> None:
+        """Without `any_names`, classes that are called after splits or shards are refused."""
+        self._test_fraction, self._seed, self._any_names = test_fraction, seed, any_names
 
     def recognises(self, folder: Path) -> bool:
-        return any(file.suffix.lower() in IMAGE_SUFFIXES for file in _files(folder))
+        return folder.is_dir() and any(map(is_image, Walk(folder).files()))
 
     def read(self, place: Place) -> Contents:
-        listing = Listing(place.path)
-        for split, parent in _split_folders(place.path):
-            for entry in _entries(parent):
-                if entry.is_dir():
-                    _add_class(listing, place.path, split, entry)
-                elif entry.suffix.lower() in IMAGE_SUFFIXES:
-                    raise PiccaError(
-                        f"{entry} is in no class's folder. Move it, or list the images in a table."
-                    )
+        listing, walk = Listing(place.path), Walk(place.path)
+        classes = _class_folders(walk)
+        if not self._any_names and (misnamed := _misnamed([folder.name for _, folder in classes])):
+            raise PiccaError(
+                f"{misnamed[0]} and {misnamed[1]}, in {place.path}, look like splits or shards, and would be "
+                "read as classes. Give --from the file that lists the labels or captions. "
+                "If they are classes, add --source folders."
+            )
+        for _, parent in _split_folders(walk):
+            if stray := next((it for it in walk.entries(parent) if is_image(it) and not it.is_dir()), None):
+                raise PiccaError(f"{stray} is in no class's folder. Move it, or list the images in a table.")
+        for split, folder in classes:
+            _add_class(listing, walk, split, folder)
+        if nested := next((inner for _, folder in classes for inner in walk.folders(folder)), None):
+            log.warning("Folders inside a class's folder, such as %s, count as that class.", nested)
+        listing.dropped["links to what is read already"] += len(walk.skipped_links)
         return listing.contents(self._test_fraction, self._seed)
 
 
@@ -61,7 +73,7 @@ class ImageNetRFolders(Source):
 
     def read(self, place: Place) -> Contents:
         contents = ClassFolders().read(place)
-        if any(split != "train" for split, _ in _split_folders(place.path)):
+        if any(split != "train" for split, _ in _split_folders(Walk(place.path))):
             return replace(contents, official=True)
         # ClassFolders rounds within each class, which would miss the protocol's 24,000 and 6,000 rows.
         items, rule = list(contents.items), RandomSplit()
@@ -69,19 +81,32 @@ class ImageNetRFolders(Source):
         return replace(contents, items=items, split=str(rule))
 
 
-def _split_folders(path: Path) -> list[tuple[str, Path]]:
-    folders = [entry for entry in _entries(path) if entry.is_dir()]
+def has_class_folders(path: Path) -> bool:
+    try:
+        walk = Walk(path)
+        names = {it.name for _, it in _class_folders(walk) if any(map(is_image, walk.files(it)))}
+    except PiccaError:
+        return False
+    return len(names) > 1 and not _misnamed(sorted(names))
+
+
+def _class_folders(walk: Walk) -> list[tuple[str, Path]]:
+    return [(split, folder) for split, parent in _split_folders(walk) for folder in walk.folders(parent)]
+
+
+def _split_folders(walk: Walk) -> list[tuple[str, Path]]:
+    folders = walk.folders(walk.root)
     splits = [
         (SPLIT_NAMES[folder.name.lower()], folder) for folder in folders if folder.name.lower() in SPLIT_NAMES
     ]
     # "train" can also be a class name, so it counts as a split only if it holds folders.
-    if not any(_holds_folders(folder) for _, folder in splits):
-        if len(alike := [it.name for it in folders if _names_a_split(it) and _holds_folders(it)]) > 1:
+    if not any(walk.folders(folder) for _, folder in splits):
+        if len(alike := [it.name for it in folders if splits_named_in(it.name) and walk.folders(it)]) > 1:
             raise PiccaError(
-                f"{alike[0]} and {alike[1]}, in {path}, look like splits and would be read as classes. "
+                f"{alike[0]} and {alike[1]}, in {walk.root}, look like splits and would be read as classes. "
                 "Rename them train, val and test, or list the images in a table."
             )
-        return [("train", path)]
+        return [("train", walk.root)]
     if others := [folder for folder in folders if folder.name.lower() not in SPLIT_NAMES]:
         raise PiccaError(
             f"{others[0]} lies beside {splits[0][1].name}/, and is no split. Move it into one, or away."
@@ -89,31 +114,20 @@ def _split_folders(path: Path) -> list[tuple[str, Path]]:
     return splits
 
 
-def _holds_folders(folder: Path) -> bool:
-    return any(entry.is_dir() for entry in _entries(folder))
+def _misnamed(names: list[str]) -> list[str]:
+    """Two or more names of different splits, or of shards. Otherwise none."""
+    splits = {SPLIT_NAMES[found[1].lower()]: name for name in names if (found := SPLIT.fullmatch(name))}
+    shards = list(dict.fromkeys(filter(SHARD.fullmatch, names)))
+    return next((found for found in (list(splits.values()), shards) if found[1:]), [])
 
 
-def _names_a_split(folder: Path) -> bool:
-    """Whether the folder's name contains a split's name, as `seg_train` and `TestSet` do."""
-    return any(word.lower() in SPLIT_NAMES for word in re.findall("[A-Z]?[a-z]+|[A-Z]+", folder.name))
-
-
-def _add_class(listing: Listing, root: Path, split: str, folder: Path) -> None:
+def _add_class(listing: Listing, walk: Walk, split: str, folder: Path) -> None:
     label, empty = unicodedata.normalize("NFC", folder.name.strip()), True
-    for file in _files(folder):
-        if file.suffix.lower() in IMAGE_SUFFIXES:
-            name, empty = file.relative_to(root).as_posix(), False
+    for file in walk.files(folder):
+        if is_image(file):
+            name, empty = file.relative_to(walk.root).as_posix(), False
             listing.add(Item(split, name, file, {"label": label}), name)
         else:
             listing.dropped[f"{file.suffix.lower() or 'other'} files"] += 1
     if empty:
         listing.dropped["folders without images"] += 1
-
-
-def _files(folder: Path) -> Iterator[Path]:
-    for entry in _entries(folder):
-        yield from _files(entry) if entry.is_dir() else [entry]
-
-
-def _entries(folder: Path) -> list[Path]:
-    return sorted(entry for entry in folder.iterdir() if entry.name[0] != "." and entry.name not in CLUTTER)

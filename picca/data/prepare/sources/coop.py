@@ -33,7 +33,8 @@ class CoOp(Source):
 class CoOpAircraft(Source):
     """CoOp keeps FGVC-Aircraft's own text lists, so this split is MTIL's too."""
 
-    kind, origin, marker, folders = "coop", "CoOp's folder", "images_variant_test.txt", ("fgvc_aircraft",)
+    kind, origin, marker = "coop", "CoOp's folder", "images_variant_test.txt"
+    folders = ("fgvc_aircraft", "aircraft")
 
     def read(self, place: Place) -> Contents:
         classes, items = _lines(place.path / "variants.txt"), []

@@ -6,12 +6,13 @@ import logging
 import sqlite3
 import weakref
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from functools import partial
 from pathlib import Path
 from typing import Any
 
-from picca.data.prepare.sources.base import Contents, Item, LazyImage
+from picca.data.prepare.class_names import spelling
+from picca.data.prepare.sources.base import Contents, Item, LazyImage, split_folder_of
 from picca.data.prepare.sources.splitting import draw
 from picca.errors import PiccaError
 
@@ -72,21 +73,23 @@ class Listing:
             ).lastrowid
         self._database.execute("INSERT INTO texts VALUES (?, ?)", (number, json.dumps(item.fields)))
 
-    def contents(self, test_fraction: float | None, seed: int) -> Contents:
+    def contents(self, test_fraction: float | None, seed: int, tables: Sequence[Path] = ()) -> Contents:
         classes = sorted(name for name, _ in self._classes.values())
         (total,) = self._database.execute("SELECT COUNT(*) FROM images").fetchone()
         if not total:
             raise PiccaError(f"{self._source} lists no images.")
         if len(classes) == 1:
             raise PiccaError(f"{self._source} has one class, {classes[0]!r}, and a task needs two or more.")
-        if classes and all(name.isdecimal() for name in classes):
-            log.warning("The classes of %s are numbers, and prompts will say just those", self._source)
+        if len(classes) == total and test_fraction != 1 and self._splits() == {"train"}:
+            raise PiccaError(
+                f"Each class of {self._source} has one image, which leaves none to test on. "
+                "If a table's labels are captions, name their column with --column caption=NAME."
+            )
         split = self._settle_split(test_fraction, seed)
-        return Contents(self._items(classes), split, False, classes, total, self.dropped)
+        return Contents(self._items(classes), split, False, classes, total, self.dropped, tables=tables)
 
     def _add_class(self, name: str, place: str) -> None:
-        spelling = " ".join(name.replace("_", " ").casefold().split())  # as the tokenizer would see it
-        known, first = self._classes.setdefault(spelling, (name, place))
+        known, first = self._classes.setdefault(spelling(name), (name, place))
         if known != name:
             raise PiccaError(
                 f"In {self._source}, the class {known!r} at {first} is {name!r} at {place}. Spell it one way."
@@ -94,9 +97,23 @@ class Listing:
         if len(self._classes) > MAX_CLASSES:
             raise PiccaError(f"{self._source} has over {MAX_CLASSES:,} classes. Are its labels captions?")
 
+    def _splits(self) -> set[str]:
+        return {split for (split,) in self._database.execute("SELECT DISTINCT split FROM images")}
+
+    def _refuse_to_mix_split_folders(self) -> None:
+        examples = {
+            split_folder_of(name): name for (name,) in self._database.execute("SELECT name FROM images")
+        }
+        examples.pop(None, None)
+        if len(examples) > 1:
+            raise PiccaError(
+                f"In {self._source}, {' and '.join(examples.values())} lie in different splits' folders, "
+                "which a new split would mix. Give a table a `split` column, or arrange folders as "
+                "train/CLASS and test/CLASS. To draw a new split anyway, add --test-fraction 0.2."
+            )
+
     def _settle_split(self, test_fraction: float | None, seed: int) -> str:
-        given = {split for (split,) in self._database.execute("SELECT DISTINCT split FROM images")}
-        if given != {"train"}:
+        if (given := self._splits()) != {"train"}:
             if test_fraction is not None:
                 raise PiccaError(f"{self._source} has a split of its own. Leave out --test-fraction.")
             if "test" in given:
@@ -104,6 +121,8 @@ class Listing:
             log.warning("%s has no test split, so its val split is used as one", self._source)
             self._database.execute("UPDATE images SET split = 'test' WHERE split = 'val'")
             return "as given, with val as test"
+        if test_fraction is None:
+            self._refuse_to_mix_split_folders()
         fraction = DEFAULT_TEST_FRACTION if test_fraction is None else test_fraction
 
         def test_images(size: int) -> int:

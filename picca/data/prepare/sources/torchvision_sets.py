@@ -17,6 +17,7 @@ from picca.data.prepare.sources.base import (
 )
 from picca.data.prepare.sources.downloads import downloaded
 from picca.data.prepare.sources.splitting import RandomSplit
+from picca.errors import PiccaError
 
 
 class Torchvision(Source):
@@ -30,17 +31,26 @@ class Torchvision(Source):
         *,
         downloads: bool = True,
         official: bool = True,
+        added: str | None = None,
     ) -> None:
-        """`splits` maps our split names to the torchvision class's `split` or `train` argument."""
+        """`splits` maps our split names to the torchvision class's `split` or `train` argument.
+
+        `added` is a file that torchvision needs, and that the usual download lacks.
+        """
         folder, _, self.marker = layout.partition("/")
         self.origin, self.folders, self.downloads = f"torchvision's {name}", (folder,), downloads
-        self._name, self._splits, self._official = name, splits, official
+        self._name, self._splits, self._official, self._added = name, splits, official, added
 
     def fetch(self) -> Contents:
         root = downloaded(self._name, lambda root: self._open(root, download=True))
         return self.read(Place(root / self.folders[0]))
 
     def read(self, place: Place) -> Contents:
+        if self._added and not (place.path / self._added).exists():
+            raise PiccaError(
+                f"{place.path} lacks {self._added}, which holds the test labels and was published apart. "
+                "Put it there, or leave out --from to download the hub's copy."
+            )
         with library_failures(f"read {place.path} as {self.origin}", "Copy it again."):
             parts = self._open(place.path.parent, download=False)
             examples = {split: _examples(part) for split, part in parts.items()}

@@ -10,11 +10,22 @@ from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from functools import cache, partial
 from pathlib import Path, PureWindowsPath
-from typing import Any
+from typing import Any, NamedTuple
 
-from picca.data.prepare.sources.base import SPLIT_NAMES, Contents, Item, LazyImage, Place, Source
+from picca.data.prepare.sources.base import (
+    SPLIT_NAMES,
+    Contents,
+    Item,
+    LazyImage,
+    Place,
+    Source,
+    is_missing,
+    split_folder_of,
+)
 from picca.data.prepare.sources.listing import Listing
-from picca.data.tables import column_name, read_table
+from picca.data.prepare.sources.unused_columns import UnusedColumns
+from picca.data.prepare.sources.walking import find_file
+from picca.data.tables import Rows, column_name, read_table
 from picca.errors import PiccaError
 
 # Each role, and the column names that it goes by.
@@ -30,9 +41,18 @@ ROLES = {
 }
 # For each kind of task: its required roles, and its optional ones.
 KINDS = {("label",): (), ("caption",): ("year",), ("positive", "negative"): ("concept",)}
+# Names that count only where no other will do: img2dataset's, open_clip's and Flickr30K's.
+FALLBACKS = {"image": ("jpg", "png", "webp", "image_name"), "caption": ("title", "comment", "raw")}
+IMG2DATASET = {"key", "status"}
 QUOTED = r"""'(?:[^'\\]|\\.)*+'|"(?:[^"\\]|\\.)*+\""""
 
 Columns = dict[str, list[str]]  # by role; only captions may have several
+
+
+class Table(NamedTuple):
+    file: Path
+    split: str | None = None
+    beside_images: bool = False  # its paths start from its own folder, and may lead into those of splits
 
 
 class UserTable(Source):
@@ -48,22 +68,47 @@ class UserTable(Source):
     def find(self, path: Path, alone: bool) -> Path | None:
         return path if path.is_file() and path.suffix != ".tar" else None
 
+    def tables(self, path: Path) -> list[Table]:
+        return [Table(path)]
+
     def read(self, place: Place) -> Contents:
-        table, listing, roles = place.path, Listing(place.path), None
-        images = place.images or table.parent
-        columns_of = cache(self._columns)  # the lines of JSON Lines may differ in their keys
-        for line, row in read_table(table, [self._chosen.get("image") or ROLES["image"]]):
-            try:
-                columns = columns_of(tuple(row))
-                roles = roles or list(columns)
-                if list(columns) != roles:
-                    raise _RowError(
-                        f"{', '.join(columns)}, where the first has {', '.join(roles)}. Make them alike"
-                    )
-                listing.add(_item(row, columns, images), f"line {line}")
-            except _RowError as error:
-                raise PiccaError(f"Line {line} of {table} has {error}.") from error
-        return listing.contents(self._test_fraction, self._seed)
+        listing, tables = Listing(place.path), self.tables(place.path)
+        root = place.images or (place.path if place.path.is_dir() else place.path.parent)
+        columns_of, roles = cache(self._columns), None  # the lines of JSON Lines may differ in their keys
+        unused = UnusedColumns()
+        for table in tables:
+            images = table.file.parent if table.beside_images and not place.images else root
+            for line, row in self._rows(table.file):
+                try:
+                    columns = columns_of(tuple(row))
+                    roles = roles or list(columns)
+                    if list(columns) != roles:
+                        raise _RowError(
+                            f"{', '.join(columns)}, where the first has {', '.join(roles)}. Make them alike"
+                        )
+                    if reason := _not_downloaded(row, columns):
+                        listing.dropped[reason] += 1
+                        continue
+                    item = _item(row, columns, images, root)
+                    if "split" not in columns:
+                        in_folder = split_folder_of(item.name) if table.beside_images else None
+                        item = item._replace(split=table.split or in_folder or "train")
+                    unused.add(row, _read_columns(row, columns), item.split)
+                    listing.add(item, f"line {line}" + f" of {table.file.name}" * (len(tables) > 1))
+                except _RowError as error:
+                    raise PiccaError(f"Line {line} of {table.file} has {error}.") from error
+        unused.report(place.path, redraws=self._test_fraction is not None)
+        return listing.contents(self._test_fraction, self._seed, [table.file for table in tables])
+
+    def understands(self, table: Path) -> bool:
+        """Whether its first row has an image and one kind of text."""
+        try:
+            return any(self._columns(tuple(row)) for _, row in self._rows(table))
+        except (PiccaError, _RowError):
+            return False
+
+    def _rows(self, table: Path) -> Rows:
+        return read_table(table, [self._chosen.get("image") or (*ROLES["image"], *FALLBACKS["image"])])
 
     def _columns(self, header: Sequence[str]) -> Columns:
         if absent := [column for column in self._chosen.values() if column not in header]:
@@ -74,13 +119,17 @@ class UserTable(Source):
         found |= {role: [column] for role, column in self._chosen.items()}
         if numbered and "caption" not in self._chosen:
             found["caption"] += numbered
+        found["image"] = found["image"] or [name for name in free if name in FALLBACKS["image"]]
+        if not any(all(found[role] for role in kind) for kind in KINDS):
+            found["caption"] = [name for name in free if name in FALLBACKS["caption"]]
 
         kinds = [kind for kind in KINDS if all(found[role] for role in kind)]
         kinds = [kind for kind in kinds if self._chosen.keys() & kind] or kinds
         if len(kinds) != 1:
             raise _RowError(
                 f"the columns {', '.join(header)}. Besides the image it needs exactly one of: `label`; "
-                "`caption`; `positive` with `negative`. Rename one, or choose it with --column label=NAME"
+                "`caption`; `positive` with `negative`. Choose it with --column label=NAME for classes, "
+                "or --column caption=NAME for captions"
             )
         columns = {
             role: found[role] for role in ("image", *kinds[0], *KINDS[kinds[0]], "split") if found[role]
@@ -97,7 +146,23 @@ class _RowError(Exception):
     """A bad row. The message completes the sentence "Line 3 of table.csv has ..."."""
 
 
-def _item(row: dict[str, Any], columns: Columns, images: Path) -> Item:
+def _not_downloaded(row: dict[str, Any], columns: Columns) -> str | None:
+    """Why a row that img2dataset wrote is left out. Nobody can mend such rows by hand."""
+    if not row.keys() >= IMG2DATASET:
+        return None
+    if row["status"] != "success" and not row[columns["image"][0]]:
+        return "missing images"
+    if "caption" in columns and all(is_missing(str(row[name] or "")) for name in columns["caption"]):
+        return "images without a caption"
+    return None
+
+
+def _read_columns(row: dict[str, Any], columns: Columns) -> set[str]:
+    own = IMG2DATASET if row.keys() >= IMG2DATASET else set()
+    return own | {name for names in columns.values() for name in names}
+
+
+def _item(row: dict[str, Any], columns: Columns, images: Path, root: Path) -> Item:
     cells = {role: row[names[0]] for role, names in columns.items()}
     fields: dict[str, Any] = {
         role: _text(cells[role], role)
@@ -106,16 +171,15 @@ def _item(row: dict[str, Any], columns: Columns, images: Path) -> Item:
     }
     if "caption" in cells:
         texts = [text for column in columns["caption"] for text in _listed(row[column])]
-        fields["captions"] = [
-            _text(text, "caption") for text in [it for it in texts if it not in ("", None)] or [""]
-        ]
+        given = [text for text in texts if text is not None and not is_missing(str(text))]
+        fields["captions"] = [_text(text, "caption") for text in given or [""]]
     if "year" in cells:
         fields["year"] = _year(cells["year"])
     if "positive" in fields and fields["positive"].lower().split() == fields["negative"].lower().split():
         raise _RowError(
             f"{fields['positive']!r} as both positive and negative. Change one, or remove the row"
         )
-    return Item(_split(cells.get("split", "train")), *_image(cells["image"], images), fields)
+    return Item(_split(cells.get("split", "train")), *_image(cells["image"], images, root), fields)
 
 
 def _text(cell: Any, role: str) -> str:
@@ -123,7 +187,7 @@ def _text(cell: Any, role: str) -> str:
         raise _RowError(f"a {type(cell).__name__} as its {role}. It should be one text")
     if isinstance(cell, float):  # pandas stores blanks as NaN, and then whole numbers as floats
         cell = None if cell != cell else int(cell) if cell.is_integer() else cell
-    if cell is None or not str(cell).strip():
+    if cell is None or is_missing(str(cell)):
         raise _RowError(f"no {role}. Fill it in, or remove the row")
     return " ".join(unicodedata.normalize("NFC", str(cell)).split())  # as tokenizers do
 
@@ -152,7 +216,7 @@ def _split(cell: Any) -> str:
     return SPLIT_NAMES[text.lower()]
 
 
-def _image(cell: Any, folder: Path) -> tuple[str, LazyImage]:
+def _image(cell: Any, folder: Path, root: Path) -> tuple[str, LazyImage]:
     """(name, image). The path is normalised, since the name identifies the image and decides its split."""
     if isinstance(cell, dict):  # a Hugging Face Image
         cell = cell.get("bytes") or cell.get("path")
@@ -160,10 +224,10 @@ def _image(cell: Any, folder: Path) -> tuple[str, LazyImage]:
         return hashlib.sha256(cell).hexdigest()[:32], partial(bytes, cell)
     _text(cell, "image")
     written = str(cell).strip()
-    file = folder / os.path.expanduser(written.replace("\\", "/"))  # noqa: PTH111 (Path's raises on "~1.jpg")
-    if not os.path.isfile(file):  # noqa: PTH113 (Path's raises on a name that is too long)
+    path = os.path.expanduser(written.replace("\\", "/"))  # noqa: PTH111 (Path's raises on "~1.jpg")
+    if not (file := find_file(folder, path)):
         fix = "Correct the path, or name the folder that paths start from with --images"
         if "://" in written or PureWindowsPath(written).drive:
             fix = "Copy the images to this machine, and give their paths from the table's folder"
         raise _RowError(f'the image "{written[:300]}", which is not in {folder}. {fix}')
-    return Path(os.path.relpath(file, folder)).as_posix(), file
+    return Path(os.path.relpath(folder / path, root)).as_posix(), file

@@ -1,30 +1,30 @@
 """WebDataset shards, as img2dataset and clip_benchmark write them."""
 
-import itertools
 import json
+import logging
 import re
-import tarfile
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from functools import partial
 from pathlib import Path
 from typing import Any
 
 from picca.data.prepare.sources.base import (
-    IMAGE_SUFFIXES,
     SPLIT_NAMES,
     Contents,
     Item,
     Place,
     Source,
     library_failures,
+    read_text,
 )
 from picca.data.prepare.sources.dated import year_of
 from picca.data.prepare.sources.downloads import RETRY
 from picca.data.prepare.sources.splitting import HashSplit
-from picca.errors import PiccaError, first_line
+from picca.data.prepare.sources.tar_samples import Sample, read_samples
+from picca.data.prepare.sources.walking import shallow_files
+from picca.errors import PiccaError
 
-Sample = dict[str, Any]  # by extension: "txt", "cls" and "json" as text, and "image" as a lazy reader
+log = logging.getLogger(__name__)
 
 
 class WebDataset(Source):
@@ -42,32 +42,34 @@ class WebDataset(Source):
 
     def read(self, place: Place) -> Contents:
         folder = place.path.parent if place.path.is_file() else place.path
-        splits = {shard: _named_split(shard.relative_to(folder)) for shard in _shards(place.path)}
-        if any(splits.values()) and (stray := next((shard for shard in splits if not splits[shard]), None)):
-            raise PiccaError(f"{stray} is in no split, unlike other shards. Move it into train/ or test/.")
+        named = {shard: _named_split(shard.relative_to(folder)) for shard in _shards(place.path)}
+        splits, how = _settled(named, place.path)
         # These two files are clip_benchmark's, whose texts hold a caption on each line.
         names, several = folder / "classnames.txt", (folder / "dataset_type.txt").exists()
-        classes = names.read_text(encoding="utf-8-sig").strip().splitlines() if names.exists() else []
+        classes = [line.strip() for line in read_text(names).strip().splitlines()] if names.exists() else []
+        if not all(classes):
+            raise PiccaError(f"Line {classes.index('') + 1} of {names} is blank. Its number is a label.")
         dropped: Counter[str] = Counter()
 
         def items() -> Iterator[Item]:
             dated: bool | None = self._dated or None  # None: the first sample decides
             for shard, split in splits.items():
-                for key, sample in _samples(shard):
+                for key, sample in read_samples(shard, dropped):
                     name, where = f"{shard.relative_to(folder).as_posix()}/{key}", f"{key} in {shard}"
                     if "image" not in sample:
                         dropped["missing images"] += 1
                         continue
                     if classes:
                         fields = {"label": _label(sample, classes, where)}
+                        dropped["captions of labelled images"] += "txt" in sample
                     else:
+                        dropped["labels that no classnames.txt names"] += "cls" in sample
                         fields = _captioned(sample, several, shard, where)
                         dated = "year" in fields if dated is None else dated
                         _check_dated(dated, fields, where)
                     yield Item(split or self._split(name), name, sample["image"], fields)
 
-        how = "as the shards are named" if any(splits.values()) else str(self._split)
-        return Contents(items(), how, False, classes, dropped=dropped)
+        return Contents(items(), how or str(self._split), False, classes, dropped=dropped, tables=[names])
 
 
 class HubShards(Source):
@@ -103,10 +105,7 @@ class HubShards(Source):
 
 
 def _shards(path: Path) -> list[Path]:
-    if path.is_file():
-        return [path]
-    found = (shard for depth in range(3) for shard in path.glob("*/" * depth + "*.tar"))
-    return sorted(shard for shard in found if not shard.name.startswith("."))
+    return [path] if path.is_file() else shallow_files(path, "*.tar")
 
 
 def _named_split(shard: Path) -> str | None:
@@ -114,34 +113,18 @@ def _named_split(shard: Path) -> str | None:
     return next((SPLIT_NAMES[word] for word in words if word in SPLIT_NAMES), None)
 
 
-def _samples(shard: Path) -> Iterator[tuple[str, Sample]]:
-    """Each (key, sample). A sample is consecutive files whose names agree up to the first dot."""
-    try:
-        with tarfile.open(shard, "r:") as archive:
-            files = (
-                member for member in archive if member.isfile() and not Path(member.name).name.startswith(".")
-            )
-            for key, members in itertools.groupby(files, lambda member: re.sub(r"\.[^/]*$", "", member.name)):
-                sample: Sample = {}
-                for member in members:
-                    suffix = member.name[len(key) :].lower()
-                    read = partial(_read_part, shard, member.offset_data, member.size)
-                    if suffix in IMAGE_SUFFIXES:
-                        sample["image"] = read
-                    elif suffix in (".txt", ".cls", ".json"):
-                        sample[suffix[1:]] = read().decode()
-                yield key, sample
-            # tarfile stops silently at a damaged or missing header, so check for the end-of-archive block.
-            if _read_part(shard, archive.offset, tarfile.BLOCKSIZE) != bytes(tarfile.BLOCKSIZE):
-                raise tarfile.ReadError("it breaks off")
-    except (tarfile.TarError, UnicodeDecodeError) as error:
-        raise PiccaError(f"Cannot read the shard {shard}: {first_line(error)}. Copy it again.") from error
-
-
-def _read_part(file: Path, start: int, size: int) -> bytes:
-    with file.open("rb") as opened:
-        opened.seek(start)
-        return opened.read(size)
+def _settled(splits: dict[Path, str | None], source: Path) -> tuple[dict[Path, str | None], str | None]:
+    """Each shard's split, and how they came about. None where the split is still to be drawn."""
+    named = set(splits.values())
+    if named in ({None}, {"train"}):
+        return dict.fromkeys(splits), None
+    if stray := next((shard for shard in splits if not splits[shard]), None):
+        raise PiccaError(f"{stray} is in no split, unlike other shards. Move it into train/ or test/.")
+    if "test" in named:
+        return splits, "as the shards are named"
+    log.warning("%s has no test split, so its val split is used as one", source)
+    renamed = {shard: "test" if split == "val" else split for shard, split in splits.items()}
+    return renamed, "as the shards are named, with val as test"
 
 
 def _label(sample: Sample, classes: Sequence[str], where: str) -> int:
@@ -162,7 +145,9 @@ def _captioned(sample: Sample, several: bool, shard: Path, where: str) -> dict[s
     fields: dict[str, Any] = {"captions": text.splitlines() if several else [text]}
     if unix_time := notes.get("dateuploaded") or notes.get("created_utc"):
         fields["year"] = year_of(unix_time, where)
-    elif year := re.fullmatch(r"((?:19|20)\d\d)(\.0)?", str(notes.get("year") or shard.parent.name)):
+    elif (year := re.fullmatch(r"((?:19|20)\d\d)(\.0)?", str(notes.get("year") or shard.parent.name))) or (
+        year := re.search(r"_((?:19|20)\d\d)__\d+$", shard.stem)
+    ):
         fields["year"] = int(year[1])
     return fields
 

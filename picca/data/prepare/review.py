@@ -1,0 +1,134 @@
+"""Checks on a user's own data as it is prepared. Published sets are compared with their protocol instead."""
+
+import hashlib
+import logging
+import re
+import unicodedata
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Sequence
+from pathlib import Path
+
+from picca.data.prepare.class_names import WORDNET_ID
+from picca.data.prepare.shards import Shards
+from picca.data.prepare.sources.base import Item, read_text, splits_named_in
+from picca.data.prepare.sources.walking import is_image, shallow_files
+from picca.data.prompts import check_templates
+from picca.data.schema import read_rows, read_schema
+from picca.errors import PiccaError
+
+log = logging.getLogger(__name__)
+
+TEMPLATES = "zeroshot_classification_templates.txt"  # CLIP_benchmark's
+ANNOTATIONS = (
+    ".csv",
+    ".tsv",
+    ".txt",
+    ".json",
+    ".jsonl",
+    ".parquet",
+    ".xlsx",
+    ".xls",
+    ".xml",
+    ".mat",
+    ".token",
+)
+BOOKKEEPING = re.compile(r"(readme|licen[cs]e|nshards|dataset_type)\b.*|\d+(_stats\.json|\.parquet)", re.I)
+SHOWN = 5
+
+
+def templates_beside(source: Path) -> list[str]:
+    if not (file := (source if source.is_dir() else source.parent) / TEMPLATES).is_file():
+        return []
+    lines = [line.strip().replace("{c}", "{}") for line in read_text(file).splitlines() if line.strip()]
+    return check_templates(lines, str(file))
+
+
+def review_classes(classes: Sequence[str], source: Path) -> None:
+    """Warn of names that make poor prompts."""
+    if len(classes) == 1:
+        raise PiccaError(f"{source} has one class, {classes[0]!r}, and a task needs two or more.")
+    if classes and not any(character.isalpha() for name in classes for character in name):
+        log.warning("The classes of %s are numbers, and prompts will say just those", source)
+    elif classes and all(re.match(r"\d{2,}[._]\D", name) for name in classes):
+        log.warning(
+            "The classes of %s begin with numbers, as %r does, and so will prompts", source, classes[0]
+        )
+    if ids := list(filter(WORDNET_ID.fullmatch, classes)):
+        log.warning("picca has no name for the WordNet id %s, so prompts will say just that", _some(ids))
+    if foreign := [name for name in classes if any(map(_is_not_latin, name))]:
+        log.warning("Most CLIP models read only English, and not class names such as %r", foreign[0])
+
+
+def with_classes_compared(items: Iterable[Item], classes: Sequence[str], source: Path) -> Iterator[Item]:
+    """`items`. After the last, it checks that training and testing have the same classes."""
+    present: dict[str, set[str]] = defaultdict(set)
+    for item in items:
+        if classes:
+            present[item.split].add(classes[item.fields["label"]])
+        yield item
+    train, test = present["train"], present["test"]
+    untested, untrained = sorted(train - test), sorted((test | present["val"]) - train)
+    if train and untested and untrained:
+        raise PiccaError(
+            f"In {source}, only train has the classes {_some(untested)}, and it lacks {_some(untrained)}. "
+            "Give each class the same name in every split."
+        )
+    if train and test and (untested or untrained):
+        lacking = "test" if untested else "training"
+        log.warning(
+            "These classes of %s have no %s image: %s.", source, lacking, _some(untested or untrained)
+        )
+
+
+def review_overlap(shards: Shards) -> None:
+    """Warn of test images that training would see, byte for byte."""
+    tested: dict[bytes, str] = {}
+    leaked: dict[bytes, str] = {}
+    for split in ("test", "train", "val"):
+        for file in shards.files.get(split, ()):
+            for image, name, _ in read_rows(file, read_schema(file)):
+                digest = hashlib.sha256(image).digest()[:16]
+                if split == "test":
+                    tested.setdefault(digest, name)
+                elif digest in tested:
+                    leaked.setdefault(digest, f"{tested[digest]} is {name}")
+    if leaked:
+        log.warning(
+            "%s of the test images are in train or val too, which inflates scores: %s. "
+            "Remove one of each pair.",
+            f"{len(leaked):,}",
+            _some(list(leaked.values())),
+        )
+
+
+def review_unused_files(source: Path, read: Sequence[Path]) -> None:
+    """Name the files that may hold labels, captions or a split."""
+    if source.is_file():
+        others = (it for it in shallow_files(source.parent, f"*{source.suffix}", depths=1) if it not in read)
+        if source in read and (splits := [it.name for it in others if splits_named_in(it.stem)]):
+            log.warning(
+                "%s is not used. To read every split's file, give --from their folder.", _some(splits)
+            )
+    elif unused := unused_files(source, read):
+        log.warning("These files in %s are not used: %s.", source, _some(unused))
+
+
+def unused_files(folder: Path, read: Sequence[Path] = ()) -> list[str]:
+    files = shallow_files(folder, "*", depths=2)
+    beside_images = {it for file in files if is_image(file) for it in (file, file.with_suffix(""))}
+    return [
+        file.relative_to(folder).as_posix()
+        for file in files
+        if file.suffix.lower() in ANNOTATIONS
+        and file not in (*read, folder / TEMPLATES)
+        and file.with_suffix("") not in beside_images
+        and not BOOKKEEPING.fullmatch(file.name)
+    ]
+
+
+def _is_not_latin(character: str) -> bool:
+    return character.isalpha() and not unicodedata.name(character, "").startswith("LATIN")
+
+
+def _some(names: Sequence[str]) -> str:
+    return ", ".join(names[:SHOWN]) + (f" and {len(names) - SHOWN:,} more" if names[SHOWN:] else "")

@@ -1,0 +1,81 @@
+"""Captions in COCO's JSON format."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+from picca.data.prepare.sources.base import Contents, Item, Place, Source, read_json, splits_named_in
+from picca.data.prepare.sources.listing import Listing
+from picca.data.prepare.sources.walking import find_file, shallow_files
+from picca.errors import PiccaError
+
+
+@dataclass
+class _Image:
+    id: int | str
+    file_name: str
+
+
+@dataclass
+class _Annotation:
+    image_id: int | str
+    caption: str
+
+
+@dataclass
+class _File:
+    images: list[_Image]
+    annotations: list[_Annotation]
+
+
+class CocoCaptions(Source):
+    kind, origin, marker = "coco", "COCO's caption files", "annotations/captions_*.json"
+
+    def __init__(self, test_fraction: float | None = None, seed: int = 0) -> None:
+        self._test_fraction, self._seed = test_fraction, seed
+
+    def find(self, path: Path, alone: bool) -> Path | None:
+        return path if _files(path) else None
+
+    def read(self, place: Place) -> Contents:
+        listing, files = Listing(place.path), _files(place.path)
+        splits = [[*splits_named_in(file.stem), "train"][0] if files[1:] else "train" for file in files]
+        if len(set(splits)) < len(splits):
+            raise PiccaError(
+                f"{', '.join(file.name for file in files)} are not one file for each split. "
+                "Give --from one of them, or a folder that has only one year's."
+            )
+        for file, split in zip(files, splits, strict=True):
+            advice = "picca reads JSON in COCO's caption format. Save other tables as CSV or JSON Lines."
+            content = read_json(file, _File, "not in COCO's caption format", advice)
+            captions: dict[int | str, list[str]] = {image.id: [] for image in content.images}
+            for annotation in content.annotations:
+                if annotation.image_id not in captions:
+                    raise PiccaError(
+                        f"{file} has a caption of image {annotation.image_id}, and no such image."
+                    )
+                captions[annotation.image_id].append(annotation.caption)
+            folders = _image_folders(file, place)
+            for image in content.images:
+                found = next(filter(None, (find_file(it, image.file_name) for it in folders)), None)
+                if found is None:
+                    raise PiccaError(
+                        f"{file} lists {image.file_name}, which is not in {folders[0]}. "
+                        "Name the folder that holds it with --images."
+                    )
+                name = f"{found.parent.name}/{found.name}" if files[1:] else image.file_name
+                listing.add(Item(split, name, found, {"captions": captions[image.id]}), file.name)
+        return listing.contents(self._test_fraction, self._seed, files)
+
+
+def _files(path: Path) -> list[Path]:
+    if path.is_file():
+        return [path] * (path.suffix.lower() == ".json")
+    return shallow_files(path, "captions_*.json")
+
+
+def _image_folders(file: Path, place: Place) -> list[Path]:
+    """Where COCO's archives and the usual tools put the images of `captions_NAME.json`, likeliest first."""
+    name = file.stem.removeprefix("captions_")
+    tops = [place.images] if place.images else [file.parent.parent, file.parent, place.path]
+    folders = [top / inner for inner in (name, f"images/{name}", "images", ".") for top in tops]
+    return [folder for folder in folders if folder.is_dir()]

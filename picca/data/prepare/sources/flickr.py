@@ -1,0 +1,82 @@
+"""The caption lists that come with Flickr8K and Flickr30K, and with their copies on Kaggle."""
+
+import csv
+import re
+from pathlib import Path
+
+from picca.data.prepare.sources.base import Contents, Item, Place, Source, read_text
+from picca.data.prepare.sources.karpathy import IMAGE_FOLDERS
+from picca.data.prepare.sources.listing import Listing
+from picca.data.prepare.sources.walking import find_file, is_image, shallow_files
+from picca.errors import PiccaError
+
+# Each list's first line, and its rows. Their quotes and commas follow no CSV dialect.
+FORMS = {
+    r"\S+#\d+\t.*": r"(\S+)#\d+\t(.*)",
+    r"image_name\| *comment_number\| *comment": r"([^|]+)\| *\d+[| ](.*)",  # one published row lacks a bar
+    r"image,caption": r"([^,]+),(.*)",
+}
+NAMES = ("Flickr8k.token.txt", "results_20130124.token", "results.csv", "captions.txt")
+SPLIT_LISTS = {
+    "train": "Flickr_8k.trainImages.txt",
+    "val": "Flickr_8k.devImages.txt",
+    "test": "Flickr_8k.testImages.txt",
+}
+
+
+class FlickrCaptions(Source):
+    kind, origin, marker = "flickr", "Flickr's caption list", NAMES[0]
+
+    def __init__(self, test_fraction: float | None = None, seed: int = 0) -> None:
+        self._test_fraction, self._seed = test_fraction, seed
+
+    def find(self, path: Path, alone: bool) -> Path | None:
+        return path if _caption_list(path) else None
+
+    def read(self, place: Place) -> Contents:
+        file, listing = _caption_list(place.path), Listing(place.path)
+        assert file is not None
+        lists = {split: it for split, name in SPLIT_LISTS.items() if (it := file.with_name(name)).is_file()}
+        splits = {name: split for split, it in lists.items() for name in read_text(it).split()}
+        tops = [file.parent, file.parent.parent]
+        inner = (*IMAGE_FOLDERS, "Flickr8k_Dataset/Flicker8k_Dataset", "Flickr8k_Dataset", ".")
+        folders = [place.images] if place.images else [top / it for top in tops for it in inner]
+        folders = [folder for folder in folders if folder.is_dir()]
+        for number, name, caption in _rows(file):
+            if not is_image(Path(name)):  # Flickr8K lists one such name, and has no file for it
+                listing.dropped["captions of missing images"] += 1
+            elif splits and name not in splits:
+                listing.dropped["captions of images in no split's list"] += 1
+            elif image := next(filter(None, (find_file(folder, name) for folder in folders)), None):
+                listing.add(
+                    Item(splits.get(name, "train"), name, image, {"captions": [caption]}), f"line {number}"
+                )
+            else:
+                raise PiccaError(
+                    f"Line {number} of {file} lists {name}, which is not in {folders[0]}. "
+                    "Name the folder that holds it with --images."
+                )
+        return listing.contents(self._test_fraction, self._seed, [file, *lists.values()])
+
+
+def _caption_list(path: Path) -> Path | None:
+    files = [path] if path.is_file() else [it for name in NAMES for it in shallow_files(path, name, depths=2)]
+    return next((file for file in files if file.name in NAMES and _form(file)), None)
+
+
+def _form(file: Path) -> str | None:
+    with file.open(encoding="utf-8-sig", errors="replace") as opened:
+        first = opened.readline(10_000).strip()
+    return next((row for head, row in FORMS.items() if re.fullmatch(head, first)), None)
+
+
+def _rows(file: Path) -> list[tuple[int, str, str]]:
+    form, rows = _form(file) or "", []
+    for number, line in enumerate(read_text(file).split("\n"), 1):
+        if not line.strip() or (number == 1 and "#" not in line):
+            continue
+        if not (row := re.fullmatch(form, line)):
+            raise PiccaError(f"Line {number} of {file} is not an image and its caption: {line[:80]!r}.")
+        cells = next(csv.reader([row[2]]), []) if "," in form and row[2].startswith('"') else []
+        rows.append((number, row[1].strip(), cells[0] if len(cells) == 1 else row[2]))
+    return rows

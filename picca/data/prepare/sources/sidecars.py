@@ -1,0 +1,66 @@
+"""Images that each have a caption file beside them, as img2dataset and diffusion trainers keep them."""
+
+import itertools
+import json
+from pathlib import Path
+
+from picca.data.prepare.sources.base import Contents, Item, Place, Source, read_text, split_folder_of
+from picca.data.prepare.sources.class_folders import has_class_folders
+from picca.data.prepare.sources.listing import Listing
+from picca.data.prepare.sources.walking import Walk, is_image
+from picca.errors import PiccaError
+
+SUFFIXES = (".txt", ".caption")
+IMAGES_LOOKED_AT = 1000
+
+
+class Sidecars(Source):
+    kind, origin, marker = "captions", "images with caption files", "IMAGE.txt"
+
+    def __init__(self, test_fraction: float | None = None, seed: int = 0, chosen: bool = False) -> None:
+        """Unless it was `chosen`, it refuses a folder that could as well be one of classes."""
+        self._test_fraction, self._seed, self._chosen = test_fraction, seed, chosen
+
+    def recognises(self, folder: Path) -> bool:
+        images = list(itertools.islice(filter(is_image, Walk(folder).files()), IMAGES_LOOKED_AT))
+        captioned = sum(caption_file(image) is not None for image in images)
+        return 2 * captioned > len(images) or (captioned > 0 and not has_class_folders(folder))
+
+    def read(self, place: Place) -> Contents:
+        if not self._chosen and has_class_folders(place.path):
+            raise PiccaError(
+                f"{place.path} has both class folders and caption files. "
+                "Choose with --source captions or --source folders."
+            )
+        listing, walk = Listing(place.path), Walk(place.path)
+        outside: dict[bool, Path] = {}  # an image in a split's folder, and one in none
+        for image in filter(is_image, walk.files()):
+            name = image.relative_to(place.path).as_posix()
+            outside[(split := split_folder_of(name)) is None] = image
+            listing.add(Item(split or "train", name, image, {"captions": _captions(image)}), name)
+        if len(outside) > 1:
+            raise PiccaError(f"{outside[True]} is in no split, unlike other images. Move it into one.")
+        listing.dropped["links to what is read already"] += len(walk.skipped_links)
+        return listing.contents(self._test_fraction, self._seed)
+
+
+def caption_file(image: Path) -> Path | None:
+    files = (it for end in SUFFIXES for it in (image.with_suffix(end), image.with_name(image.name + end)))
+    return next(filter(Path.is_file, files), None)
+
+
+def _captions(image: Path) -> list[str]:
+    """One on each line, unless img2dataset's record shows the whole text to be a single caption."""
+    if not (file := caption_file(image)):
+        return []
+    text = read_text(file)
+    if len(text.split()) > 4 and not any(map(str.isalpha, text)):
+        raise PiccaError(f"{file} holds only numbers, as a file of boxes does. Move such files away.")
+    return [text] if "\n" in text.strip() and _has_record(image) else text.splitlines()
+
+
+def _has_record(image: Path) -> bool:
+    try:
+        return "caption" in json.loads(image.with_suffix(".json").read_bytes())
+    except (OSError, ValueError, TypeError):
+        return False

@@ -1,0 +1,43 @@
+"""Why a model's files could not be had. Libraries wrap the cause in errors of their own."""
+
+import os
+from collections.abc import Iterator
+from pathlib import Path
+
+from huggingface_hub import constants, errors
+
+from picca.errors import first_line
+
+
+def why_not_loaded(error: BaseException) -> str:
+    """The cause and the fix, as sentences. Only a failure of the network is called one."""
+    chain, cache = list(_chain(error)), Path(constants.HF_HUB_CACHE)
+
+    def found(*kinds: type[BaseException]) -> BaseException | None:
+        return next((it for it in chain if isinstance(it, kinds)), None)
+
+    not_cached = found(errors.LocalEntryNotFoundError, errors.OfflineModeIsEnabled)
+    if not_cached and constants.HF_HUB_OFFLINE:
+        return (
+            f"HF_HUB_OFFLINE is set, and the files are not in {cache}. Run once without it, on a machine "
+            "that is online and has the same HF_HOME."
+        )
+    for it in chain:
+        if isinstance(it, OSError) and it.errno and it.filename:
+            if not any(Path(it.filename).is_relative_to(top) for top in (cache, constants.HF_HOME)):
+                return f"{it.filename} is unreadable: {it.strerror}."
+            return f"Cannot write to {it.filename}: {it.strerror}. Set HF_HOME to a folder of your own."
+    if refused := found(errors.HfHubHTTPError):
+        return f"The hub refused: {first_line(refused)} Check the name, and log in if the model is gated."
+    if not_cached or found(ConnectionError, TimeoutError):
+        return (
+            f"The files are not in {cache}, and {os.environ.get('HF_ENDPOINT', 'huggingface.co')} cannot be "
+            "reached. Check the connection, or run once on a machine that is online and has the same HF_HOME."
+        )
+    return " ".join(str(error).split())[:400]
+
+
+def _chain(error: BaseException | None) -> Iterator[BaseException]:
+    while error is not None:
+        yield error
+        error = error.__cause__ or error.__context__
