@@ -10,7 +10,7 @@ from typing import Any
 import pandas as pd
 import torch
 
-from benchmarks.study import class_incremental, comparison, reproduction, trial
+from benchmarks.study import class_incremental, comparison, head, reproduction, trial
 from benchmarks.study.search import Job
 from picca.cli.composition import compose_config
 from picca.cli.job import run_job
@@ -38,9 +38,9 @@ def main() -> None:
 
     def due() -> list[tuple[Job, Path]]:
         """The jobs still to start. Recomputed after every run, since a result can add further jobs."""
-        jobs = [(job, options.data_root) for job in comparison.jobs()]
+        jobs = [(job, options.data_root) for job in comparison.jobs() + head.jobs()]
         jobs += [(job, options.trial_root) for job in trial.jobs() if options.trial_root]
-        whole = class_incremental.jobs() + reproduction.jobs()
+        whole = class_incremental.jobs() + reproduction.jobs() + head.jobs(whole_sets=True)
         jobs += [(job, options.official_root) for job in whole if options.official_root]
         chosen = {it[0].name: it for pattern in options.only for it in jobs if fnmatch(it[0].name, pattern)}
         return [it for name, it in chosen.items() if name not in started.values() and not it[0].file.exists()]

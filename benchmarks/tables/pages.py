@@ -25,7 +25,9 @@ PLACE = re.compile(r"(<!-- (\w+) -->\n).*?(<!-- end -->)", re.DOTALL)
 
 def generated_files() -> dict[Path, str]:
     pages = {page: with_tables(page.read_text(encoding="utf-8")) for page in PAGES}
-    return pages | {TUNED / f"{row}.yaml": as_config(it) for row, it in comparison.tuned().items()}
+    tuned = comparison.tuned()
+    tuned["picca_head"] = tuned["picca_plus"]  # it trains in the same way
+    return pages | {TUNED / f"{row}.yaml": as_config(it) for row, it in tuned.items()}
 
 
 def with_tables(page: str) -> str:

@@ -71,8 +71,8 @@ def _check_yaml(file: Path) -> None:
                 )
             if before := next((it for it in content[:at] if not it[1].lstrip().startswith("#")), None):
                 raise PiccaError(
-                    f"Line {before[0]} of {file}, `{before[1].strip()}`, hides the `# @package` header on line "
-                    f"{number}. Put the header first."
+                    f"Line {before[0]} of {file}, `{before[1].strip()}`, hides the `# @package` header "
+                    f"on line {number}. Put the header first."
                 )
 
 

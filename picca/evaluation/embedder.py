@@ -75,8 +75,13 @@ class ShardedEmbedder:
     def image_features(self, rows: Split, projected: bool = True) -> Tensor:
         return self._through_tower(rows, lambda frozen, _: self.encoder.image_features(frozen, projected))
 
-    def layer_features(self, rows: Split) -> Tensor:
-        return self._through_tower(rows, lambda frozen, _: self.encoder.layer_features(frozen).flatten(1))
+    def layer_features(self, rows: Split, middle: bool = True) -> tuple[Tensor, Tensor]:
+        def side_by_side(frozen: Tensor, _: slice) -> Tensor:
+            embedding, *depths = self.encoder.layer_features(frozen)
+            return torch.cat([embedding, *(depths if middle else depths[-1:])], 1)
+
+        both = self._through_tower(rows, side_by_side)
+        return both[:, : self.encoder.dim], both[:, self.encoder.dim :]
 
     def map_images(self, rows: Split, compute: Callable[[Tensor, slice], Tensor]) -> Tensor:
         def run(batches: list[slice]) -> Iterator[Tensor]:

@@ -48,6 +48,10 @@ class Batch:
         """For a router: the same images and texts, under the encoder's present route."""
         return replace(self, image=self.embed_images(), distinct_text=self.columns.embed(self.embed_texts))
 
+    def with_images(self, image: Tensor) -> "Batch":
+        """`embedded_again`, when the images' new embeddings are at hand."""
+        return replace(self, embed_images=lambda: image).embedded_again()
+
     def part_again(self, positions: Tensor, row_inputs: Tensor | None = None) -> "Batch":
         """`embedded_again` for some of the images. It is for scoring, and not for a training step."""
         assert self.embedder is not None

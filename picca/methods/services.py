@@ -19,8 +19,8 @@ class Embedder(Protocol):
     def image_features(self, rows: Split, projected: bool = True) -> Tensor:
         """The tower's output, not normalised. Without `projected`, from before a ViT's last projection."""
 
-    def layer_features(self, rows: Split) -> Tensor:
-        """[N, depths x width]: `encoder.layer_features`, side by side."""
+    def layer_features(self, rows: Split, middle: bool = True) -> tuple[Tensor, Tensor]:
+        """`images`, and from the same pass [N, depths x width]: a ViT's middle layers, then its last."""
 
     def map_images(self, rows: Split, compute: Callable[[Tensor, slice], Tensor]) -> Tensor:
         """`compute(pixels, which of rows)` on every batch. Pixels are uint8, and on the model's device."""

@@ -232,11 +232,12 @@ class DualEncoder(nn.Module):
         with self._autocast():
             return run(frozen.to(self.device, non_blocking=True)).to(self.model.logit_scale.dtype)
 
-    def layer_features(self, frozen: Tensor) -> Tensor:
-        """[N, depths, width], from the image tower's middle up to before its last projection."""
+    def layer_features(self, frozen: Tensor) -> list[Tensor]:
+        """The embedding, then [N, width] from each depth: the tower's middle, up to its last projection."""
         with self._autocast():
             parts = self.image_tower.layer_features(frozen.to(self.device, non_blocking=True))
-        return torch.stack([part.to(self.model.logit_scale.dtype) for part in parts], 1)
+            output = self.image_tower.projected(parts[-1])
+        return [self._embedding("image", output), *(part.to(self.model.logit_scale.dtype) for part in parts)]
 
     def encode_texts(self, texts: Sequence[str]) -> Tensor:
         tokens = self._tokenize(texts)

@@ -3,13 +3,13 @@ import json
 import pytest
 
 from benchmarks import RESULTS
-from benchmarks.study import comparison, reproduction, search, trial
+from benchmarks.study import comparison, head, reproduction, search, trial
 from benchmarks.study.search import DECADES, Axis, Search, picca_weights
 from picca.config_keys import defining
 from picca.runs.labels import run_label
 from tests import runs
 
-JOBS = comparison.jobs() + trial.jobs() + reproduction.jobs()
+JOBS = comparison.jobs() + trial.jobs() + reproduction.jobs() + head.jobs() + head.jobs(whole_sets=True)
 
 
 @pytest.mark.parametrize("job", JOBS, ids=lambda job: job.name)
@@ -27,7 +27,7 @@ def test_a_job_is_valid_tunes_on_no_test_row_and_has_the_settings_of_its_result(
 def test_every_result_is_of_a_job():
     files = {
         file
-        for part in ("clip_mtil", "clip_cil", "trial", "reproduction")
+        for part in (*head.CONDITIONS, "trial", "reproduction")
         for file in (RESULTS / part).rglob("*.json")
     }
     assert files <= {job.file for job in JOBS}

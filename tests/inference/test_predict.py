@@ -16,7 +16,6 @@ from picca.errors import PiccaError
 from picca.testing import toy_data
 from tests import runs
 
-EXPERTS = "method.selector=task_id method.experts=2 method.frozen_per_task=0 trainer.lr_image=0.1"
 COOL = ["green", "blue", "black", "white"]
 
 
@@ -41,9 +40,9 @@ def accuracy(found, photos):
     )
 
 
-@pytest.mark.parametrize("method", ["finetune", "rail", "lada", "mg_clip", f"moe_adapters {EXPERTS}"])
+@pytest.mark.parametrize("method", ["finetune", "rail", "lada", "mg_clip", "picca_head", "picca_head_frozen"])
 def test_a_tasks_predictions_give_the_runs_score(method, data_root, photos, tmp_path):
-    options = *f"method={method}".split(), "track.templates=['the {}','a {}']"
+    options = f"method={method}", "track.templates=['the {}','a {}']"
     results = runs.run(tmp_path, runs.toy(data_root, *options, "trainer.steps_per_task=6"))
     found = picca.load(tmp_path).predict(photos, task="cool")
     assert accuracy(found, photos) == pytest.approx(results["matrix"][-1][1]) != results["zero_shot"][1]
@@ -94,6 +93,8 @@ def test_a_model_that_needs_a_task_id_or_has_no_classes_says_so(data_root, photo
     runs.run(tmp_path, runs.toy(data_root, "method=moe_adapters", "method.selector=task_id"))
     with pytest.raises(PiccaError, match="Name one: warm, cool"):
         picca.load(tmp_path).predict(photos)
+    model = picca.load(tmp_path)
+    assert not torch.equal(*(model.embed_images(photos, task) for task in model.tasks))
     with pytest.raises(PiccaError, match="--classes"):
         picca.load("debug").predict(photos)
 
@@ -147,7 +148,7 @@ def test_the_command_names_a_bad_path(name, message, rail, tmp_path):
 
 
 @pytest.mark.parametrize("library", ["open_clip", "transformers"])
-@pytest.mark.parametrize("method", ["finetune", "rail"])
+@pytest.mark.parametrize("method", ["finetune", "rail", "picca_head"])
 def test_an_export_predicts_as_its_run_does(method, library, data_root, photos, tmp_path):
     runs.run(tmp_path / "run", runs.toy(data_root, f"method={method}"))
     expected = picca.load(tmp_path / "run").predict(photos)
@@ -156,5 +157,5 @@ def test_an_export_predicts_as_its_run_does(method, library, data_root, photos, 
 
     for ours, theirs in zip(picca.load(out).predict(photos), expected, strict=True):
         assert dict(ours) == pytest.approx(dict(theirs), abs=1e-5)
-    assert (out / "NOT_CARRIED.txt").exists() == (method == "rail")
+    assert (out / "NOT_CARRIED.txt").exists() == (method != "finetune")
     assert not any(str(data_root).encode() in file.read_bytes() for file in out.rglob("*") if file.is_file())

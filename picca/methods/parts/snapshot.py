@@ -13,12 +13,12 @@ from picca.methods.base import MethodContext, Step
 class Snapshot(nn.Module):
     vector: Tensor
 
-    def __init__(self, run: MethodContext) -> None:
-        """Copy the present weights."""
+    def __init__(self, run: MethodContext, stored: bool = True) -> None:
+        """Copy the present weights. The pretrained ones need not be `stored` in checkpoints."""
         super().__init__()
         self._nothing = torch.zeros(0, device=run.encoder.device)
         self._live = run.encoder.trainable()
-        self.register_buffer("vector", self.live().detach())
+        self.register_buffer("vector", self.live().detach(), persistent=stored)
 
     @torch.no_grad()
     def extend(self, trainable: dict[str, nn.Parameter]) -> None:

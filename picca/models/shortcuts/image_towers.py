@@ -41,6 +41,9 @@ class ImageTower(Tower):
         """[N, width] from each of several depths, `unprojected` last. Most towers give only that."""
         return [self.unprojected(frozen)]
 
+    def projected(self, unprojected: Tensor) -> Tensor:
+        return unprojected
+
     def standardise(self, pixels: Tensor) -> Tensor:
         """uint8 [N, 3, H, W] to what the tower was trained on."""
         config, like = self.preprocess_cfg, self.model.logit_scale
@@ -100,7 +103,10 @@ class ClassTokenTower(ImageTower):
     def trained(self, frozen: Tensor) -> Tensor:
         if frozen.ndim == 4 and not self._runs_blocks_in_turn():
             return super().trained(frozen)
-        return self.unprojected(frozen) @ self.model.visual.proj
+        return self.projected(self.unprojected(frozen))
+
+    def projected(self, unprojected: Tensor) -> Tensor:
+        return unprojected @ self.model.visual.proj
 
     def unprojected(self, frozen: Tensor) -> Tensor:
         x, start, _ = self._unpack(frozen)

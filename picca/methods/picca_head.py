@@ -1,0 +1,61 @@
+"""picca_head: picca_plus, and a classifier from running statistics of the pretrained image tower."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+import torch
+from torch import Tensor
+
+from picca.methods.base import Embedder, MethodContext
+from picca.methods.batch import Batch
+from picca.methods.disclosure import Disclosure
+from picca.methods.parts.mixed_head import HeadSettings, MixedHead
+from picca.methods.parts.snapshot import Snapshot
+from picca.methods.picca_plus import PiCCAPlus, PiCCAPlusSettings
+from picca.settings import Fraction
+from picca.tracks.classification import Classification
+from picca.tracks.task import Task
+
+
+class PiCCAHeadSettings(PiCCAPlusSettings):
+    tuned_share: Fraction = 0.5  # of the text scores; the rest is the pretrained model's
+    head: HeadSettings = HeadSettings()
+
+
+class PiCCAHead(PiCCAPlus):
+    Settings = PiCCAHeadSettings
+    disclosure = Disclosure("old model and statistics", "classes")
+    settings: PiCCAHeadSettings
+    learning: Tensor  # inside a task
+
+    def __init__(self, settings: PiCCAHeadSettings, run: MethodContext) -> None:
+        super().__init__(settings, run)
+        self.head = MixedHead(settings.head, run)
+        self.pretrained = Snapshot(run, stored=False)
+        self.register_buffer("learning", torch.tensor(False))
+
+    def start_task(self, task: Task, embedder: Embedder) -> None:
+        super().start_task(task, embedder)
+        self.learning.fill_(True)
+
+    def end_task(self, task: Task, embedder: Embedder) -> None:
+        super().end_task(task, embedder)
+        self.learning.fill_(False)
+        if isinstance(task, Classification):
+            with self._pretrained_model():
+                self.head.add(task, embedder)
+
+    def logits(self, batch: Batch) -> Tensor:
+        tuned = super().logits(batch)
+        if batch.embedder is None or not batch.classes:
+            return tuned
+        if self.learning and not self.head.knows(batch).any():  # early stopping judges the encoders
+            return tuned
+        with self._pretrained_model():
+            return self.head.logits(batch, tuned, self.settings.tuned_share)
+
+    @contextmanager
+    def _pretrained_model(self) -> Iterator[None]:
+        """Under a route of its own, since embedded texts are kept by route."""
+        with self.pretrained.applied(), self.run.encoder.routed("pretrained"):
+            yield

@@ -1,0 +1,33 @@
+"""picca_head's classifier alone. It takes one pass over the training images, and no gradient step."""
+
+from typing import Any
+
+from torch import Tensor
+
+from picca.methods.base import Embedder, Method, MethodContext, MethodSettings
+from picca.methods.batch import Batch
+from picca.methods.disclosure import Disclosure
+from picca.methods.parts.mixed_head import HeadSettings, MixedHead
+
+
+class FrozenHeadSettings(MethodSettings):
+    head: HeadSettings = HeadSettings()
+
+
+class FrozenHead(Method):
+    Settings = FrozenHeadSettings
+    kinds = ("classification",)
+    trains, fits = False, True
+    disclosure = Disclosure("statistics", "classes")
+
+    def __init__(self, settings: FrozenHeadSettings, run: MethodContext) -> None:
+        super().__init__(settings, run)
+        self.head = MixedHead(settings.head, run)
+
+    def end_task(self, task: Any, embedder: Embedder) -> None:
+        self.head.add(task, embedder)
+
+    def logits(self, batch: Batch) -> Tensor:
+        return (
+            self.head.logits(batch) if self.head.knows(batch).any() else batch.cosines(batch.scale).double()
+        )
