@@ -47,7 +47,7 @@ report: $(INSTALLED) ## Write tables and plots of the grids into report/; GRID=a
 bench: $(INSTALLED) ## Time picca beside ordinary open_clip and peft code
 	$(BIN)/python -m benchmarks.speed.run $(ARGS)
 
-bench-scale: $(INSTALLED) ## Measure time and memory at one and ten times a usual data size
+bench-scale: $(INSTALLED) ## Measure time and memory at one and ten times the data, and the tasks
 	$(BIN)/python -m benchmarks.scale $(ARGS)
 
 study: $(INSTALLED) ## Compare the methods on ViT-B/32, and with TRIAL_DATA try PI-CCA; restartable

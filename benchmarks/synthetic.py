@@ -49,8 +49,10 @@ def write_shards(folder: Path, rows: dict[str, int], classes: int = 0, size: tup
                         shard.addfile(member, io.BytesIO(content))
 
 
-def write_prepared(root: Path, name: str, train: int, test: int, classes: int = 0) -> None:
-    write_shards(root / "shards" / name, {"train": train, "test": test}, classes)
+def write_prepared(
+    root: Path, name: str, train: int, test: int, classes: int = 0, size: tuple[int, int] = PHOTO
+) -> None:
+    write_shards(root / "shards" / name, {"train": train, "test": test}, classes, size)
     prepare(root / name, Recipe(Record(), WebDataset(HashSplit(0)), Place(root / "shards" / name)))
 
 

@@ -6,8 +6,6 @@ from functools import cache
 import pytest
 import torch
 
-from picca.testing import toy_data
-
 
 @pytest.fixture(scope="session", autouse=True)
 def isolated(tmp_path_factory):
@@ -47,6 +45,8 @@ def own_modules(tmp_path, monkeypatch):
 
 @pytest.fixture(scope="session")
 def data_root(tmp_path_factory):
+    from picca.testing import toy_data  # after pytest_configure, since it imports the hub's client
+
     root = tmp_path_factory.mktemp("data")
     toy_data.write_all(root)
     return root

@@ -25,6 +25,23 @@ def scale() -> str:
     return table(list(lines.values()), f"On {records[0]['hardware']}.")
 
 
+def tasks() -> str:
+    if not (records := _records("tasks")):
+        return NOT_RUN
+    lines = [
+        {
+            "Tasks": row["tasks"],
+            "Cells scored": f"{(cells := row['tasks'] * (row['tasks'] + 1)):,}",
+            "Evaluation, ms a cell": f"{1000 * row['evaluation'] / cells:.0f}",
+            "All else, s a task": f"{(row['seconds'] - row['evaluation']) / row['tasks']:.1f}",
+            "Peak MB": f"{row['mb']:,.0f}",
+            "Run folder, MB": f"{row['disk_mb']:,.0f}",
+        }
+        for row in records[0]["rows"]
+    ]
+    return table(lines, f"On {records[0]['hardware']}.")
+
+
 def _records(name: str) -> list[Results]:
     return [json.loads(file.read_bytes()) for file in sorted(RESULTS.glob(f"speed/{name}-*.json"))]
 
@@ -53,4 +70,5 @@ TABLES: Tables = {
     "speed_frozen_blocks": partial(sections, "frozen_blocks"),
     "speed_steps": partial(sections, "classification", "retrieval", "certificate", "evaluation", "full_size"),
     "scale": scale,
+    "scale_in_tasks": tasks,
 }

@@ -3,7 +3,7 @@
 import io
 import math
 import textwrap
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import matplotlib
@@ -20,6 +20,8 @@ from picca.runs.table import METRIC_LABELS
 
 MAX_LINES = 12  # more rows than this cannot be told apart
 STYLES = {"in distribution": "-", "out of distribution": "--", "adversarial": ":"}
+
+Costs = dict[str, Callable[[dict[str, Any]], float]]  # by axis label, each from a run's results
 
 
 def png(figure: Figure) -> bytes:
@@ -110,13 +112,22 @@ def frontier(costs: Any, scores: Any) -> Any:
     return np.array([not ((points <= point).all(1) & (points < point).any(1)).any() for point in points])
 
 
-def pareto(rows: Sequence[Row], metric: str, styles: Styles | None = None) -> Figure:
+STEP_COSTS: Costs = {
+    "Seconds a step": lambda it: it["timing"]["seconds_per_step"],
+    "Peak memory, GB": lambda it: it["hardware"]["peak_memory_gb"],
+}
+RUN_COSTS: Costs = {
+    "State after the last task, MB": lambda it: it["disclosure"]["state_mb"][-1],
+    "Seconds outside evaluation": lambda it: (
+        it["timing"]["total_seconds"] - it["timing"]["evaluation_seconds"]
+    ),
+}
+
+
+def pareto(rows: Sequence[Row], metric: str, styles: Styles | None = None, of: Costs = STEP_COSTS) -> Figure:
     style = styles or Styles()
     scores = np.array([np.mean(row.values(metric)) for row in rows])
-    costs = {
-        "Seconds a step": np.array([row.mean(lambda it: it["timing"]["seconds_per_step"]) for row in rows]),
-        "Peak memory, GB": np.array([row.mean(lambda it: it["hardware"]["peak_memory_gb"]) for row in rows]),
-    }
+    costs = {name: np.array([row.mean(cost) for row in rows]) for name, cost in of.items()}
     best = {name: frontier(cost, scores) for name, cost in costs.items()}
     named = np.flatnonzero(np.any(list(best.values()), 0) | (len(rows) <= MAX_LINES))[:MAX_LINES]
     figure, axes = panels(2)

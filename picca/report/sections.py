@@ -88,6 +88,15 @@ def _results(comparison: Comparison, reference: Row, published: bool, styles: St
     if machine and len(timed := [row for row in timed if tables.hardware(row) == machine]) > 1:
         note = f"The rows that ran on {machine}. The line is the frontier."
         yield Part("pareto", "Score against cost", note, plots.pareto(timed, headlines[0], styles))
+    alike = [row for row in rows if row.values("last") and tables.hardware(row) == machine]
+    if (
+        machine
+        and len(sized := [row for row in alike if all("disclosure" in it.results for it in row.runs)]) > 1
+    ):
+        note = f"The rows that ran on {machine}. The line is the frontier."
+        yield Part(
+            "state", "Last against state and time", note, plots.pareto(sized, "last", styles, plots.RUN_COSTS)
+        )
 
 
 def _analyses(rows: list[Row], reference: Row, styles: Styles) -> Iterator[Part]:

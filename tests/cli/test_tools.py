@@ -1,6 +1,7 @@
 """export, eval, audit, stress and verify."""
 
 import json
+import os
 import shutil
 
 import open_clip
@@ -189,3 +190,17 @@ def test_verify_keeps_each_result_beside_stock_open_clips(tmp_path, monkeypatch)
 def test_verify_refuses_before_it_loads_a_model(options, message, data_root):
     with pytest.raises(SystemExit, match=message):
         runs.picca("verify", "--root", data_root, *options.split())
+
+
+@pytest.mark.parametrize("library", ["open_clip", "transformers"])
+def test_an_exports_modes_follow_the_umask(library, data_root, tmp_path):
+    runs.run(tmp_path / "run", runs.toy(data_root, "method=finetune"))
+    before = os.umask(0o027)
+    try:
+        runs.picca("export", tmp_path / "run", tmp_path / "out", "--format", library)
+    finally:
+        os.umask(before)
+    modes = {
+        (it.is_dir(), it.stat().st_mode & 0o777) for it in (tmp_path / "out", *tmp_path.glob("out/**/*"))
+    }
+    assert modes == {(True, 0o750), (False, 0o640)}

@@ -1,3 +1,4 @@
+import os
 import pickle
 
 import numpy as np
@@ -7,6 +8,7 @@ from picca.data.pack import open_pack
 from picca.data.schema import split_files
 from picca.data.split import Split
 from picca.errors import PiccaError
+from picca.files import cache_dir
 from picca.testing.toy_data import picture, write_split
 
 RED, BLUE = (picture(colour, np.random.default_rng(0)) for colour in ("red", "blue"))
@@ -72,3 +74,44 @@ def test_a_file_that_is_not_parquet_is_named(tmp_path):
     (tmp_path / "train.parquet").write_text("version https://git-lfs")
     with pytest.raises(PiccaError, match=r"train\.parquet is not a readable Parquet file"):
         pack(tmp_path)
+
+
+def contents(opened):
+    return [
+        (opened.image_bytes(row), opened.notes(row)["label"], opened.groups[row])
+        for row in range(len(opened))
+    ]
+
+
+DAMAGE = {
+    "cut to a whole entry": lambda content: content[:28],
+    "emptied": lambda content: b"",
+    "a flipped bit": lambda content: content[:16] + bytes([content[16] ^ 1]) + content[17:],
+    "removed": None,
+}
+
+
+@pytest.mark.parametrize("damage", DAMAGE)
+@pytest.mark.parametrize("name", ["index", "rows", "summary.json"])
+def test_a_damaged_pack_is_rebuilt(name, damage, tmp_path, monkeypatch):
+    monkeypatch.setenv("PICCA_CACHE", str(tmp_path / "cache"))
+    write_split(tmp_path / "train.parquet", ROWS, ["a", "b"])
+    expected = contents(pack(tmp_path))
+    (file,) = cache_dir().rglob(name)
+    file.write_bytes(DAMAGE[damage](file.read_bytes())) if DAMAGE[damage] else file.unlink()
+    assert contents(pack(tmp_path)) == expected
+
+
+def test_a_file_of_the_same_size_and_time_is_still_another_file(tmp_path):
+    file = tmp_path / "train.parquet"
+    write_split(file, ROWS[:2], ["a", "b"])
+    before, _ = file.stat(), pack(tmp_path)
+    write_split(file, [row | {"label": 1 - row["label"]} for row in ROWS[:2]], ["a", "b"])
+    os.utime(file, ns=(before.st_atime_ns, before.st_mtime_ns))
+    assert file.stat().st_size == before.st_size and pack(tmp_path).groups.tolist() == [1, 0]
+
+
+def test_a_cache_that_cannot_be_written_is_done_without(tmp_path, monkeypatch):
+    write_split(tmp_path / "train.parquet", ROWS, ["a", "b"])
+    monkeypatch.setenv("PICCA_CACHE", str(tmp_path / "train.parquet/cache"))  # closed to root too
+    assert pack(tmp_path).image_bytes(1) == BLUE

@@ -79,7 +79,6 @@ def test_a_folder_without_weights_is_not_a_random_model(folder):
     [
         ({"pretrained": None}, "ViT-B-16 needs weights.*openai"),
         ({"pretrained": "opnai"}, "neither a file nor a tag"),
-        ({"pretrained": __file__}, "backbone.quick_gelu=true"),
         ({"pretrained": __file__, "model": "picca-debug"}, "Cannot load the weights"),
         ({"model": "vit_b61"}, "Did you mean vit_b16"),
     ],

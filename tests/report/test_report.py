@@ -279,3 +279,11 @@ def test_a_row_has_one_style_in_every_plot_and_a_method_in_every_report(write, t
     curves, pareto = (drawn(found[name].legends[0]) for name in ("curves", "pareto"))
     assert curves == pareto and len({it["color"] for it in curves.values()}) == 3
     assert curves["rail"] == Styles(["finetune", "rail"])("rail")
+
+
+@pytest.mark.parametrize("change", [{"weights": "other"}, {"outside_data": {"pairs": "other"}}])
+def test_runs_on_other_weights_or_outside_data_are_not_averaged(change, write, tmp_path):
+    assert len(write(0)["weights"]) == 16
+    write(1, **change)
+    (found,) = tables(tmp_path)
+    assert len(found["scores"]) == 2

@@ -133,3 +133,18 @@ def test_a_gpu_run_starts_where_a_cpu_run_does(track, data_root, tmp_path):
         runs.run(tmp_path / device, runs.toy(data_root, f"trainer.accelerator={device}", track=track))
     on_cpu, on_gpu = (runs.steps(tmp_path / device)[0]["loss/task"] for device in ("cpu", "cuda"))
     assert on_gpu == pytest.approx(on_cpu, rel=0.05)
+
+
+def test_n_shots_all_train_though_the_run_validates(data_root, tmp_path):
+    whole = runs.run(tmp_path / "whole", runs.toy(data_root, "method=rail"))["split_sizes"]["cool"]
+    options = "track.shots=8", "trainer.validate_every=1"
+    assert runs.run(tmp_path / "shots", runs.toy(data_root, *options))["split_sizes"]["cool"] == whole
+
+
+def test_a_logit_scale_that_starts_at_its_cap_trains(data_root, tmp_path):
+    model = runs.pretrained()
+    model.logit_scale.data.fill_(math.log(100))
+    torch.save(model.state_dict(), file := tmp_path / "hot.pt")
+    options = f"backbone.pretrained={file}", "adapter.train_logit_scale=true", "method=finetune"
+    runs.run(tmp_path / "run", runs.toy(data_root, *options))
+    assert runs.final_state(tmp_path / "run")["weights"]["logit_scale"] < math.log(100) - 1e-3
