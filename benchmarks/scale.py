@@ -1,4 +1,4 @@
-"""Time and peak memory of the real commands: at one and ten times Flickr30K's size, and at 10 and 100 tasks."""
+"""Time and peak memory of the real commands, at one and ten times Flickr30K's size, and the tasks."""
 
 import argparse
 import json
