@@ -9,7 +9,7 @@ BIN := $(VENV)/bin
 INSTALLED := $(VENV)/.installed
 
 .DEFAULT_GOAL := help
-.PHONY: help install demo demo-clip verify $(GRIDS) paper report bench bench-scale study tables test lint format
+.PHONY: help install demo demo-clip verify $(GRIDS) plan paper gpu-check report bench bench-scale study tables test test-slurm lint format
 
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z0-9_%-]+:.*## / {printf "  %-22s %s\n", $$1, $$2}' $(MAKEFILE_LIST)
@@ -21,6 +21,7 @@ install: $(INSTALLED) ## Set up .venv with the tested versions
 $(INSTALLED): pyproject.toml constraints.txt
 	$(PYTHON) -m venv $(VENV)
 	$(BIN)/pip install --no-compile --constraint constraints.txt --editable '.[dev]'
+	-$(BIN)/python -m compileall -qq -j 0 $(VENV)/lib  # unlike pip, on every core; a few files are for newer Pythons
 	@touch $@
 
 demo: $(INSTALLED) ## Learn three small tasks on a CPU; ARGS='method=finetune' changes the run
@@ -37,9 +38,20 @@ $(GRIDS): $(INSTALLED)
 	    $(if $(SEEDS),seed=$(SEEDS)) $(if $(LAUNCHER),hydra/launcher=$(LAUNCHER)) $(ARGS)
 	$(if $(filter stress,$@),$(BIN)/picca stress $(OUT)/$(SCALE)/stress)
 
-table1: table1_rail
+table1: $(if $(GRID_ALONE),,table1_rail)
 
-paper: $(GRIDS) ## Run every grid
+plan: $(INSTALLED) ## Show the grids' runs, data, disk and GPU hours; GRID='table1 table2' takes some
+	$(BIN)/picca plan scale=$(SCALE) scale.out=$(OUT) data.root=$(DATA) $(if $(SEEDS),seed=$(SEEDS)) $(ARGS) \
+	    $(foreach grid,$(GRID) $(if $(filter table1,$(GRID)),table1_rail),--grid $(grid))
+
+paper: $(INSTALLED) ## Run every grid, and list those that failed
+	@failed=; for grid in $(GRIDS); do \
+	    $(MAKE) --no-print-directory GRID_ALONE=1 $$grid || failed="$$failed $$grid"; \
+	done; \
+	if [ -n "$$failed" ]; then echo "These grids failed:$$failed" >&2; exit 1; fi
+
+gpu-check: $(INSTALLED) ## Check the GPUs, and time ViT-B/16 on them; it needs no data or weights
+	$(BIN)/python -m benchmarks.gpu_check $(ARGS)
 
 report: $(INSTALLED) ## Write tables and plots of the grids into report/; GRID=ablations takes just one
 	$(BIN)/picca report $(OUT)/$(SCALE)/$(GRID) $(ARGS)
@@ -59,6 +71,9 @@ tables: $(INSTALLED) ## Write the tables of the README and the docs from benchma
 
 test: $(INSTALLED) ## Run the tests; they need no GPU, weights or data
 	$(BIN)/pytest --numprocesses 2 $(ARGS)
+
+test-slurm: $(INSTALLED) ## Run picca on a private Slurm cluster of one node; it needs Slurm's programs
+	$(BIN)/pytest -m slurm tests/slurm $(ARGS)
 
 lint: $(INSTALLED) ## Check style and types
 	$(BIN)/ruff check .

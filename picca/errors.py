@@ -4,7 +4,7 @@ import difflib
 import signal
 from collections.abc import Iterable
 
-STOP_SIGNALS = (signal.SIGTERM, signal.SIGUSR1, signal.SIGINT)
+STOP_SIGNALS = (signal.SIGTERM, signal.SIGUSR1, signal.SIGUSR2, signal.SIGINT)
 
 
 class PiccaError(Exception):

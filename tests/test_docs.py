@@ -48,7 +48,7 @@ def test_every_command_is_one_that_picca_takes(words, monkeypatch, tmp_path):
     elif words[0] == "picca":
         monkeypatch.setattr(Path, "exists", lambda _: True)
         assert parser().parse_args(words[1:]).run
-    elif words[0] != "source":
+    elif words[0] not in ("source", "export", "srun", "wandb"):
         overrides = [word for word in words if "=" in word and not word.startswith("-")]
         first = [re.sub(r"tag\(log,interval\(|,.*", "", it) if "-m" in words else it for it in overrides]
         assert runs.experiment(first)

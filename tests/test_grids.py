@@ -1,3 +1,6 @@
+import re
+import shlex
+import shutil
 import subprocess
 from pathlib import Path
 
@@ -8,7 +11,9 @@ from hydra.core.global_hydra import GlobalHydra
 from hydra.core.override_parser.overrides_parser import OverridesParser
 
 from picca.cli.composition import CONFIG_DIR, job_folder, options_of
+from picca.cli.main import parser
 from picca.config_keys import defining
+from picca.planning.costs import cost_of
 from tests import runs
 
 ROOT = Path(__file__).parents[1]
@@ -66,25 +71,79 @@ def test_a_jobs_folder_does_not_depend_on_where_it_runs():
     ) == job_folder(job)
 
 
-def test_a_repeated_target_skips_finished_runs_and_resumes_the_others(data_root, tmp_path):
+def make(target, data_root, out, *variables):
     small = "backbone=debug experiment=mini_mtil track.tasks=[warm,cool] track.held_out=[]"
     command = [
         "make",
         "-o",
         ".venv/.installed",
-        "overhead",
+        target,
         "SCALE=mini",
-        f"OUT={tmp_path}",
+        f"OUT={out}",
         f"DATA={data_root}",
+        *variables,
     ]
     command += [f"BIN={Path(runs.TRAIN[0]).parent}", f"ARGS={small} trainer.steps_per_task=2 logger=none"]
-    subprocess.run(command, cwd=ROOT, check=True)
+    return subprocess.run(command, cwd=ROOT, capture_output=True, text=True)
+
+
+def test_a_repeated_target_skips_finished_runs_and_resumes_the_others(data_root, tmp_path):
+    assert not make("overhead", data_root, tmp_path).returncode
     finished, stopped = sorted(tmp_path.glob("mini/overhead/*/results.json"))
     written, scores = finished.stat().st_mtime_ns, runs.results(stopped.parent)["matrix"]
     stopped.unlink()
     (stopped.parent / "checkpoints/task-02-end.safetensors").unlink()
 
-    again = subprocess.run(command, cwd=ROOT, check=True, capture_output=True, text=True)
+    again = make("overhead", data_root, tmp_path)
 
     assert finished.stat().st_mtime_ns == written and runs.results(stopped.parent)["matrix"] == scores
     assert "task-01-end" in again.stderr and len(list(tmp_path.glob("mini/overhead/*/"))) == 2
+
+
+def planned(capsys, *arguments):
+    capsys.readouterr()
+    runs.picca("plan", *arguments)
+    table, *rest = capsys.readouterr().out.split("\n\n")
+    return {name: cells for name, *cells in map(str.split, table.splitlines()[1:])}, rest
+
+
+def test_a_run_that_two_grids_share_is_planned_and_trained_once(data_root, tmp_path, capsys):
+    small = "scale=mini", f"scale.out={tmp_path}", f"data.root={data_root}", "backbone=debug", "tuned=none"
+    small += "track.tasks=[warm,cool]", "track.held_out=[]", "trainer.steps_per_task=2", "logger=none"
+    both = *small, "--grid", "mtil", "--grid", "overhead"
+    assert planned(capsys, *both)[0]["(all)"][:3] == ["3", "0", "2"]  # runs, done, to train
+    runs.train("grid=mtil", *small)
+    assert planned(capsys, *both)[0]["(all)"][:3] == ["3", "1", "1"]
+    runs.train("grid=overhead", *small, "label=mine")
+    assert planned(capsys, *both)[0]["(all)"][:3] == ["3", "3", "0"]
+
+    (first,), (copy,) = (tmp_path.glob(it) for it in ("mini/mtil/*/", "mini/overhead/*method=picca*/"))
+    timing = runs.results(first)["timing"]
+    shutil.rmtree(first)
+    assert runs.results(copy)["timing"] == timing and runs.results(copy)["config"]["label"] == "mine"
+    assert runs.final_state(copy)["weights"]
+
+
+def test_the_plan_needs_no_data_and_every_input_of_the_tables_has_a_recipe(tmp_path, capsys):
+    rows, (missing, basis) = planned(capsys, f"data.root={tmp_path}", "--grid", "table1", "--grid", "table2")
+    assert rows["table1"][0] == str(3 * len(jobs("table1", "full"))) and rows["(all)"][5] == rows["(all)"][6]
+    assert "TABLE_OR_FOLDER" not in missing and "nobody has measured" in basis
+    for name in ("xtail/dtd", "imagenet_train", "conceptual_captions", "tiny_imagenet", "alexnet", "images"):
+        assert f" {name} " in missing
+    for line in missing.splitlines()[1:]:
+        assert parser().parse_args(shlex.split(line.replace("FOLDER", "."), comments=True)[1:])
+
+
+def test_the_cost_of_a_small_run_by_hand():
+    cost = cost_of(runs.experiment(["track.tasks=[dtd,mnist]", "track.held_out=[cifar10]", "data.root=none"]))
+    trained, scored = (3 * 2 + 59) * 1024, 3 * (1880 + 10_000) + 2 * 10_000
+    assert cost.images == pytest.approx(trained + scored / 3)
+
+
+def test_the_paper_goes_on_past_a_failed_grid_and_lists_the_failures(tmp_path):
+    (python := tmp_path / "python").write_text('#!/bin/sh\necho "ran $2"; [ $2 != grid=table1_rail ]\n')
+    python.chmod(0o755)
+    variables = f"BIN={tmp_path}", "GRIDS=table1_rail table1 mtil", "INSTALLED="
+    done = subprocess.run(["make", "paper", *variables], cwd=ROOT, capture_output=True, text=True)
+    assert done.returncode and "These grids failed: table1_rail\n" in done.stderr
+    assert re.findall("ran grid=(.*)", done.stdout) == ["table1_rail", "table1", "mtil"]

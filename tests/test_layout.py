@@ -8,7 +8,7 @@ PACKAGE = Path(__file__).parents[1] / "picca"
 LAYERS = [
     {"testing"},
     {"cli"},
-    {"report", "inference"},
+    {"report", "inference", "planning"},
     {"training"},
     {"evaluation", "runs"},
     {"methods"},

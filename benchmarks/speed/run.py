@@ -81,10 +81,25 @@ class Bench:
         literal, ordinary, finetune, picca, plus = self.steps("Retrieval", overrides, **more)
         yield Measure("Retrieval: literal PI-CCA step / picca's", ratios(literal, picca))
         yield Measure("Retrieval: picca's step / ordinary LoRA's", ratios(picca, ordinary))
-        yield Measure("Retrieval: picca's step / our `finetune`'s", ratios(picca, finetune))
+        yield Measure("Retrieval: picca's step / our `finetune`'s", ratios(picca, finetune), at_most=1.1)
+        yield Measure("Retrieval: the same, peak memory", [picca.peak_gb / finetune.peak_gb], at_most=1.05)
         yield Measure(
             "Retrieval: `picca_plus`'s step / our `finetune`'s", ratios(plus, finetune), at_most=1.5
         )
+
+    def counts(self) -> Iterator[Measure]:
+        """At the paper's batch, in one micro-batch. They do not depend on the towers' size."""
+        synthetic.write_prepared(self.root, "counted", 2048, 1, size=(32, 32))
+        overrides = [
+            *self.overrides("vlcl", "counted", precision="fp32"),
+            "backbone=debug",
+            "trainer.batch_size=1024",
+        ]
+        for method in ("finetune", "picca"):
+            counts = sides.counted_step([*overrides, f"method={method}"])
+            yield Measure(f"`{method}`: host synchronisations", [counts.waits.total()])
+            yield Measure(f"`{method}`: calls of a decomposition", [counts.decompositions])
+            yield Measure(f"`{method}`: matrices in them", [counts.matrices])
 
     def steps(self, section: str, overrides: list[str], **more: Callable) -> list[Timing]:
         recycle = self.options.recycle
@@ -162,7 +177,15 @@ def ratios(a: Timing, b: Timing) -> list[float]:
 
 
 def main(arguments: list[str] | None = None) -> None:
-    sections = ["frozen_blocks", "classification", "retrieval", "certificate", "evaluation", "full_size"]
+    sections = [
+        "frozen_blocks",
+        "classification",
+        "retrieval",
+        "counts",
+        "certificate",
+        "evaluation",
+        "full_size",
+    ]
     on_gpu = torch.cuda.is_available()
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("overrides", nargs="*", help="of the config, for every side")

@@ -7,11 +7,12 @@ from typing import Any
 import torch
 from torch.nn.functional import normalize
 
+from benchmarks.speed.counting import Counts
 from benchmarks.speed.literal import LiteralCertificate
 from benchmarks.speed.ordinary import OrdinaryLoop
 from picca.cca import CertificateLoss
 from picca.cli.composition import compose_config
-from picca.distributed.cluster import choose_device
+from picca.distributed.devices import choose_device
 from picca.distributed.world import World
 from picca.evaluation.embedder import ShardedEmbedder
 from picca.evaluation.evaluator import Evaluator
@@ -47,6 +48,22 @@ def our_step(overrides: list[str], loading: bool = False) -> Rounds:
         return lambda: learner.step(task, rows, schedule.load(cache, step), key, optimiser, step)
 
     return ready
+
+
+def counted_step(overrides: list[str]) -> Counts:
+    """Of the second step, since the first also makes the optimiser's state."""
+    rounds: Any = our_step(overrides)
+    rounds(0)()
+    step = rounds(1)
+    learner, optimiser = step.func.__self__, step.args[4]
+    state = (
+        it
+        for module in (learner.encoder, learner.method)
+        for it in module.state_dict(keep_vars=True).values()
+    )
+    with Counts([*state, optimiser.gradients]) as counts:
+        step()
+    return counts
 
 
 def ordinary_step(

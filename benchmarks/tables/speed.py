@@ -25,6 +25,14 @@ def scale() -> str:
     return table(list(lines.values()), f"On {records[0]['hardware']}.")
 
 
+def counts() -> str:
+    lines: dict[str, dict[str, str]] = {}
+    for name, (count,) in (it for record in _records("counts")[:1] for it in record["measures"].items()):
+        method, _, what = name.replace("`", "").partition(": ")
+        lines.setdefault(method, {"Method": method})[what.capitalize()] = str(count)
+    return table(list(lines.values()))
+
+
 def tasks() -> str:
     if not (records := _records("tasks")):
         return NOT_RUN
@@ -69,6 +77,7 @@ def _on(records: list[Results]) -> str:
 TABLES: Tables = {
     "speed_frozen_blocks": partial(sections, "frozen_blocks"),
     "speed_steps": partial(sections, "classification", "retrieval", "certificate", "evaluation", "full_size"),
+    "step_counts": counts,
     "scale": scale,
     "scale_in_tasks": tasks,
 }

@@ -29,7 +29,7 @@ def canonical_correlations(image: Tensor, text: Tensor, k: int = 64, ridge: Ridg
 
 def whitened_cross_covariance(covariances: Covariances, whitening: Whitening) -> Tensor:
     """M = Σvv^(-1/2) Σvt Σtt^(-1/2)."""
-    image_root, text_root = map(whitening.inverse_root, (covariances.image, covariances.text))
+    image_root, text_root = whitening.together((), (covariances.image, covariances.text))
     return image_root @ covariances.cross @ text_root
 
 

@@ -65,7 +65,7 @@ class Certificate(nn.Module):
         """Bases of the subspaces that lie closest to the stored ones, for measuring angles."""
         rho, *sides = self.as_projectors(self.stored)
         present = rho > self.settings.min_correlation
-        return Canonical(rho, *(leading_eigenvectors(side, len(rho)) * present for side in sides))
+        return Canonical(rho, *leading_eigenvectors(torch.stack(sides), len(rho)) * present)
 
     def _summary(self, basis: Tensor) -> Tensor:
         return projector(basis)

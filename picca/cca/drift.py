@@ -17,8 +17,8 @@ class Drift(NamedTuple):
 
 @torch.no_grad()
 def measure_drift(current: Canonical, reference: Canonical) -> Drift:
-    return Drift(
-        principal_angles(current.image, reference.image),
-        principal_angles(current.text, reference.text),
-        (current.rho - reference.rho).norm(),
-    )
+    if current.image.shape == current.text.shape:  # both sides in one call
+        image, text = principal_angles(torch.stack(current[1:]), torch.stack(reference[1:]))
+    else:
+        image, text = map(principal_angles, current[1:], reference[1:])
+    return Drift(image, text, (current.rho - reference.rho).norm())

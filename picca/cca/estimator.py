@@ -65,6 +65,8 @@ class Estimator(nn.Module):
         if self._keeps_covariances:
             running = self._mixed(pairs.covariances(text))
             state = self._covariance_state(running)
+        if self._clean_runs and not self._views_run and self.settings.solver == "exact" and views is not None:
+            return Estimate(*self._with_views_at_once(running, pairs, views), state)
 
         matrix = whitened_cross_covariance(running, self.whitening) if self._clean_runs else None
         if self.settings.solver != "exact":
@@ -84,6 +86,22 @@ class Estimator(nn.Module):
     def take_in(self, estimate: Estimate) -> None:
         for name, value in estimate.state.items():
             self.get_buffer(name).copy_(value)
+
+    def _with_views_at_once(
+        self, running: Covariances, pairs: Pairs, views: Tensor
+    ) -> tuple[Canonical, Tensor]:
+        """The default settings, with their decompositions batched: a GPU is waited for at each call."""
+        white_image, white_views, image_root, text_root = self.whitening.together(
+            (pairs.image, pairs.text(views)), (running.image, running.text)
+        )
+        clean, white_image = image_root @ running.cross @ text_root, pairs.pool(white_image)
+        of_views = white_image.mT @ white_views
+        if len(white_image) < min(clean.shape):  # few distinct texts
+            view_text = self._top(of_views, product_svd(white_image, white_views)).text
+            return self._top(clean, exact_svd(clean)), view_text
+        matrices = torch.cat([clean[None], of_views])
+        rho, image, text = self._top(matrices, exact_svd(matrices))
+        return Canonical(rho[0], image[0], text[0]), text[1:]
 
     def _view_directions(self, batch: "_Batch", views: Tensor) -> Canonical:
         """The views' directions, by exact SVD: views change every step, so there is no warm start."""

@@ -42,5 +42,5 @@ def invariance(views: Tensor, target: Tensor, eta: float) -> Tensor:
 def principal_angles(basis: Tensor, target: Tensor) -> Tensor:
     """Σ sin² θ between two column spans. A direction that only one of them has counts as θ = 90°."""
     basis, target = orthonormalise(basis), orthonormalise(target)
-    rank = torch.maximum(basis.square().sum(), target.square().sum()).round().detach()
-    return (rank - (target.mT @ basis).square().sum()).clamp_min(0)
+    rank, other_rank, shared = (it.square().sum((-2, -1)) for it in (basis, target, target.mT @ basis))
+    return (torch.maximum(rank, other_rank).round().detach() - shared).clamp_min(0)

@@ -54,6 +54,7 @@ class CertificateLoss(nn.Module):
         self.estimator = Estimator(image_dim, text_dim, settings)
         self.certificate = FORMS[settings.form](settings)
         self._step: _Step | None = None
+        self._is_anchored = False
 
     @torch.no_grad()
     def anchor(
@@ -73,7 +74,8 @@ class CertificateLoss(nn.Module):
         self, image: Tensor, text: Tensor, views: Tensor | None = None, text_index: Tensor | None = None
     ) -> dict[str, Tensor]:
         """The terms of (7), each times its λ."""
-        if not self.anchored:
+        self._is_anchored = self._is_anchored or bool(self.anchored)  # reading it waits for the device
+        if not self._is_anchored:
             raise RuntimeError("Call anchor() with the pretrained model's embeddings first.")
         settings, certificate = self.settings, self.certificate
         with full_precision(image, text):

@@ -5,6 +5,8 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
+RESOLUTION = 1e-6  # of a singular value that comes from its square, relative to the largest
+
 
 class Decomposition(NamedTuple):
     """matrix ≈ left diag(values) rightᵀ, values descending. Leading dimensions are views."""
@@ -17,10 +19,25 @@ class Decomposition(NamedTuple):
 
 @torch.no_grad()
 def exact_svd(matrix: Tensor) -> Decomposition:
+    if matrix.dtype == torch.float64:
+        return _svd_by_eigh(matrix)
     # cuSOLVER's default Jacobi driver is too inaccurate for the `min_correlation` threshold.
     driver = "gesvd" if matrix.is_cuda else None
     left, values, right_transposed = torch.linalg.svd(matrix, full_matrices=False, driver=driver)
     return Decomposition(left, values, right_transposed.mT)
+
+
+def _svd_by_eigh(matrix: Tensor) -> Decomposition:
+    """From MᵀM, which is faster. Squaring costs half the digits, which only float64 can spare.
+
+    A value too small to tell from 0 becomes 0, with a zero left vector. The gradient stays right.
+    """
+    squares, right = (
+        it.flip(-1)[..., : min(matrix.shape[-2:])] for it in torch.linalg.eigh(matrix.mT @ matrix)
+    )
+    kept = squares > RESOLUTION**2 * squares[..., :1]
+    values = squares.where(kept, 0).sqrt()
+    return Decomposition(matrix @ right * values.reciprocal().where(kept, 0).unsqueeze(-2), values, right)
 
 
 @torch.no_grad()

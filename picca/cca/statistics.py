@@ -5,7 +5,6 @@ from typing import Literal, NamedTuple
 
 import torch
 from torch import Tensor
-from torch.nn.functional import one_hot
 
 Ridge = float | Literal["ledoit_wolf"]
 
@@ -43,11 +42,15 @@ class Pairs:
     def __init__(self, image: Tensor, text_index: Tensor | None, ridge: Ridge) -> None:
         self._ridge = ridge
         self._scale = max(len(image) - 1, 1) ** -0.5
-        self._text_index = text_index
-        if text_index is not None:
-            self._used, position, counts = text_index.unique(return_inverse=True, return_counts=True)
+        self._text_index = None
+        if text_index is not None:  # best kept on the host, where `unique` waits for nothing
+            found = text_index, *text_index.unique(return_inverse=True, return_counts=True)
+            self._text_index, self._used, position, counts = (
+                it.to(image.device, non_blocking=True) for it in found
+            )
             self._root_counts = counts.to(image.dtype).sqrt()[:, None]
-            self._pooling = one_hot(position, len(counts)).mT.to(image.dtype) / self._root_counts  # [C, B]
+            members = position == torch.arange(len(counts), device=image.device)[:, None]
+            self._pooling = members.to(image.dtype) / self._root_counts  # [C, B]
         self.image = Factor((image - image.mean(0)) * self._scale, self._ridge_for(image))
 
     def text(self, text: Tensor) -> Factor:

@@ -93,12 +93,12 @@ def orthonormalise(basis: Tensor) -> Tensor:
     """The Q of a QR decomposition, by Cholesky, so that zero columns stay zero and keep a gradient."""
     precise = basis.double()
     jitter = 1e-12 * torch.eye(basis.shape[-1], dtype=precise.dtype, device=basis.device)
-    triangle = torch.linalg.cholesky(precise.mT @ precise + jitter, upper=True)
+    triangle = torch.linalg.cholesky_ex(precise.mT @ precise + jitter, upper=True).L
     return torch.linalg.solve_triangular(triangle, precise, upper=True, left=False).to(basis.dtype)
 
 
 @torch.no_grad()
 def leading_eigenvectors(matrix: Tensor, count: int) -> Tensor:
-    """[h, count] for a positive semi-definite matrix, with zero columns past its rank."""
+    """[..., h, count] for a positive semi-definite matrix, with zero columns past its rank."""
     values, vectors = torch.linalg.eigh(matrix)
-    return (vectors * (values > 1e-5)).flip(-1)[:, :count]
+    return (vectors * (values > 1e-5).unsqueeze(-2)).flip(-1)[..., :count]

@@ -1,5 +1,6 @@
 """Symmetric inverse square roots, with gradients that stay finite at repeated eigenvalues."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, Literal
 
@@ -24,12 +25,26 @@ class Whitening:
         return _InverseRoot.apply(covariance, self.floor)
 
     def whiten(self, factor: Factor) -> Tensor:
-        """rows Σ^(-1/2), from the smaller matrix, since Z f(ZᵀZ) = f(ZZᵀ) Z."""
-        count, width = factor.rows.shape[-2:]
-        # The Gram form has the same value, but a different gradient once the inverse root is detached.
-        if count < width and self.gradient:
-            return self.inverse_root(factor.gram()) @ factor.rows
-        return factor.rows @ self.inverse_root(factor.covariance())
+        """rows Σ^(-1/2)."""
+        return self.together([factor])[0]
+
+    def together(self, factors: Sequence[Factor], covariances: Sequence[Tensor] = ()) -> list[Tensor]:
+        """`whiten` of each factor, then `inverse_root` of each covariance, in one call for each size."""
+        # Z f(ZᵀZ) = f(ZZᵀ) Z, so the smaller matrix will do. Its gradient differs once the root is detached.
+        by_gram = [it.rows.shape[-2] < it.rows.shape[-1] and self.gradient for it in factors]
+        matrices = [it.gram() if gram else it.covariance() for it, gram in zip(factors, by_gram, strict=True)]
+        roots = self._inverse_roots([*matrices, *covariances])
+        for at, (factor, gram) in enumerate(zip(factors, by_gram, strict=True)):
+            roots[at] = roots[at] @ factor.rows if gram else factor.rows @ roots[at]
+        return roots
+
+    def _inverse_roots(self, matrices: list[Tensor]) -> list[Tensor]:
+        roots: dict[int, Tensor] = {}
+        for size in {it.shape[-1] for it in matrices}:
+            alike = {at: it.reshape(-1, size, size) for at, it in enumerate(matrices) if it.shape[-1] == size}
+            parts = self.inverse_root(torch.cat([*alike.values()])).split([*map(len, alike.values())])
+            roots |= dict(zip(alike, parts, strict=True))
+        return [roots[at].reshape_as(matrix) for at, matrix in enumerate(matrices)]
 
 
 class _InverseRoot(torch.autograd.Function):

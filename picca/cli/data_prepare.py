@@ -66,15 +66,22 @@ def _prepare(key: str, options: Namespace, alone: bool) -> None:
             raise PiccaError(f"{folder} is prepared already. Add --overwrite to replace it.")
         print(f"{key}: prepared already")
     else:
-        recipe = _known_recipe(key, options, alone) if key in RECORDS else _own_recipe(key, options)
+        recipe = _known_recipe(key, options, alone) if _is_known(key, options) else _own_recipe(key, options)
         recipe = replace(recipe, sample_side=options.sample_side or recipe.sample_side)
         prepare(folder, recipe, options.overwrite)
         _show(key, folder)
 
 
+def _is_known(key: str, options: Namespace) -> bool:
+    if key not in catalog.OUTSIDE or not options.path:
+        return key in RECORDS
+    own_options = options.source or any(getattr(options, name) is not None for name in OWN_DATA_OPTIONS)
+    return not own_options and any(source.find(options.path, True) for source in RECORDS[key].sources)
+
+
 def _show(key: str, folder: Path) -> None:
     """What was understood, down to the texts that the model will read."""
-    card, file = read_card(folder), split_files(folder, "test")[0]
+    card, file = read_card(folder), [*split_files(folder, "test"), *split_files(folder, "train")][0]
     schema = read_schema(file)
     for what, count in card["dropped"].items():
         log.warning("%s: %s %s left out", key, f"{count:,}", what)

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 from picca.cli.composition import compose_config, options_of
+from picca.data.prepare.catalog import OUTSIDE
 
 
 @dataclass(frozen=True)
@@ -21,4 +22,4 @@ def resolve(name: str) -> Target:
             held_out = {other: ("test",) for other in track["held_out"] if other not in needs}
             return Target(track["name"], {**needs, **held_out}, alone=False)
     track, _, dataset = name.rpartition("/")
-    return Target(track, {dataset: ("test",)}, alone=True)
+    return Target(track, {dataset: ("train",) if name in OUTSIDE else ("test",)}, alone=True)

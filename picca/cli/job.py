@@ -10,13 +10,15 @@ from typing import Any
 from picca.cli.composition import has_option, with_module_dirs
 from picca.cli.console import configure_logging
 from picca.config_keys import key_of
-from picca.distributed.cluster import assigned_rank, choose_device, join_assigned_group
+from picca.distributed.cluster import assigned_job, assigned_rank, idle_tasks
+from picca.distributed.devices import choose_device
 from picca.distributed.spawn import spawn
 from picca.distributed.world import World
 from picca.errors import PiccaError, Stopped
 from picca.runs.folder import RunFolder
 from picca.runs.resuming import check_same_experiment, continued_config, resumed_config
 from picca.runs.table import closing_table
+from picca.runs.twins import Twins, copy_run
 from picca.training.config import build_experiment
 from picca.training.continuation import hand_over
 from picca.training.experiment import Experiment
@@ -54,18 +56,29 @@ def run_job(
             log.warning(
                 "trainer.epochs gives way to trainer.steps_per_task and task_epochs, which this run sets."
             )
-        world = join_assigned_group(rank_info, trainer.accelerator) if rank_info else None
+        world = rank_info and stack.enter_context(
+            assigned_job(rank_info, trainer.accelerator, trainer.hang_timeout)
+        )
+        if not world and trainer.devices == 1 and (idle := idle_tasks()):
+            log.warning("This Slurm job has %d more tasks. Start picca with srun to use them.", idle)
         folder = RunFolder(world.from_main(path) if world else path)
 
+        scale = config.get("scale")
+        twins = Twins(Path(scale["out"], scale["name"])) if scale and is_main else None
         if is_main:
             stack.enter_context(folder.claimed())
             _settle_config(folder, experiment, config.get("choices", {}))
+        if twins and not folder.has_progress and (twin := twins.find(experiment.config())):
+            log.info("Copied from %s, which is the same run", twin.path)
+            copy_run(twin, folder, experiment.settings.label)
         if world.from_main(folder.finished) if world else folder.finished:
             log.info("%s is already finished", folder.path)
             results = folder.read_results()
             experiment.code_versions(results.get("code", ()), folder.path)  # warns of a change
         else:
             results = _launch(experiment, folder, world)
+        if twins:
+            twins.add(folder, experiment.config())
 
     if is_main:
         print(f"\n{closing_table(results)}\n\nResults: {folder.results}", flush=True)
@@ -89,7 +102,8 @@ def _launch(experiment: Experiment, folder: RunFolder, world: World | None) -> d
     log.info("Run folder: %s", folder.path)
     try:
         if world is None and trainer.devices > 1:
-            return spawn(partial(_run_spawned, experiment, folder), trainer.devices, trainer.accelerator)
+            work = partial(_run_spawned, experiment, folder)
+            return spawn(work, trainer.devices, trainer.accelerator, trainer.hang_timeout)
         return run_experiment(experiment, folder, world or World(choose_device(trainer.accelerator)))
     except Stopped as stopped:
         log.warning("Stopped by %s. To go on, run with resume=%s", stopped.signal.name, folder.path)

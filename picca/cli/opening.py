@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from picca.cli.composition import compose_config, options_of
-from picca.distributed.cluster import choose_device
+from picca.distributed.devices import choose_device
 from picca.distributed.world import World
 from picca.errors import PiccaError
 from picca.evaluation.embedder import ShardedEmbedder

@@ -7,7 +7,7 @@ from typing import Any
 from hydra.errors import HydraException
 
 from picca.cli.composition import compose_config, explain, on_any_track
-from picca.distributed.cluster import choose_device
+from picca.distributed.devices import choose_device
 from picca.errors import PiccaError
 from picca.methods.resources import alexnet, describing, generated, rendering
 from picca.tracks.classification import Classification

@@ -4,7 +4,7 @@ import logging
 from argparse import Namespace
 
 from picca.cli.opening import embedder_for
-from picca.distributed.cluster import choose_device
+from picca.distributed.devices import choose_device
 from picca.errors import PiccaError
 from picca.evaluation.stress import stress
 from picca.files import write_json

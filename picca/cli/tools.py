@@ -65,6 +65,11 @@ def add_parsers(commands: Any) -> None:
     ).add_argument
     add("folders", nargs="+", type=path, metavar="DIR", help="searched for finished runs, at any depth")
 
+    add = command("plan", "list the grids' runs, data, disk and GPU hours, and what is missing").add_argument
+    add("overrides", nargs="*", help="as for a grid, such as scale=mini data.root=DIR seed=0")
+    add("--grid", action="append", metavar="NAME", help="repeatable (default: all)")
+    add("--images-per-second", type=count, metavar="N", help="in training ViT-B/16, from `make gpu-check`")
+
     _add_resources(command("resource", "make or fetch the outside resource that a method needs"))
 
     command("cache", "show or clear the features that runs keep on disk").add_argument(

@@ -54,6 +54,7 @@ def main() -> None:
 @hydra.main(str(CONFIG_DIR), "train", version_base="1.3")
 def _job(composed: DictConfig) -> float | None:
     from picca.cli.job import run_job  # only now: torch takes seconds to import, and --help needs none of it
+    from picca.cli.submitted import as_submitit_expects
 
     job = HydraConfig.get()
     config = plain_config(composed, job.runtime.choices)
@@ -62,7 +63,8 @@ def _job(composed: DictConfig) -> float | None:
     try:
         if job.mode == RunMode.MULTIRUN and job.runtime.choices["hydra/sweeper"] != "basic":
             score_on_validation_rows(config, job.overrides.task)
-        return run_job(config, Path(job.runtime.output_dir), list(job.overrides.task), own_configs)
+        with as_submitit_expects():
+            return run_job(config, Path(job.runtime.output_dir), list(job.overrides.task), own_configs)
     except PiccaError as error:
         if job.mode == RunMode.MULTIRUN:  # Hydra runs the other jobs, then raises the first failure only
             log.error("Job %s failed: %s", job.job.num, error)

@@ -73,3 +73,8 @@ def training_crops(rows: Split, part: slice, transform: ImageTransform, key: tup
         return FreshCrops(rows, range(len(rows))[part], transform, key)
     numbers = numpy_generator(*key, "views").integers(transform.views, size=len(rows))
     return Views(rows.select(part), numbers[part].tolist(), transform)
+
+
+def further_key(key: tuple[int | str, ...], number: int) -> tuple[int | str, ...]:
+    """Seeds the crops of the `number`th further batch that a method embeds in a step."""
+    return *key, number

@@ -51,6 +51,9 @@ class Split:
         relabel[list(labels)] = range(len(labels))
         return Split(self.pack, self.rows[np.isin(self.groups, labels)], relabel)
 
+    def same_rows(self, other: "Split") -> bool:
+        return self.pack is other.pack and np.array_equal(self.rows, other.rows)
+
     def without(self, other: "Split") -> "Split":
         return self.select(~np.isin(self.rows, other.rows))
 

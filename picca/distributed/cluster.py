@@ -3,18 +3,23 @@
 import atexit
 import os
 import subprocess
+from collections.abc import Iterator
+from contextlib import contextmanager
 from datetime import timedelta
 from functools import cache
 from typing import NamedTuple
 
-import torch
 import torch.distributed as dist
 
+from picca.distributed.devices import choose_device
+from picca.distributed.watchdog import Watchdog, exit_at_once
 from picca.distributed.world import World
-from picca.errors import PiccaError, first_line
+from picca.errors import PiccaError, Stopped, first_line
 
 # Long enough for one rank to download weights or unpack data while the others wait.
 TIMEOUT = timedelta(hours=1)
+FIRST_SPECIAL_STEP = 0xFFFFFFF0  # Slurm numbers its batch and interactive steps from here
+_WATCHDOGS: list[Watchdog] = []  # of this process's jobs so far
 
 
 class RankInfo(NamedTuple):
@@ -31,8 +36,8 @@ def assigned_rank() -> RankInfo | None:
         size = int(env["WORLD_SIZE"])
         local_rank, local_size = int(env.get("LOCAL_RANK", 0)), int(env.get("LOCAL_WORLD_SIZE", size))
         return RankInfo(int(env["RANK"]), size, local_rank, local_size) if size > 1 else None
-    # A batch script also sees SLURM_NTASKS, but is one process until it calls srun.
-    if "SLURM_PROCID" in env and ("SLURM_STEP_ID" in env or "MASTER_ADDR" in env):
+    # A batch script and salloc's shell also see SLURM_NTASKS, but are one process until they call srun.
+    if "SLURM_PROCID" in env and 0 <= int(env.get("SLURM_STEP_ID", -1)) < FIRST_SPECIAL_STEP:
         size = int(env.get("SLURM_STEP_NUM_TASKS") or env.get("SLURM_NTASKS", "1"))
         local_size = -(-size // _slurm_nodes())
         if size > 1:
@@ -46,6 +51,31 @@ def join_assigned_group(rank_info: RankInfo, accelerator: str) -> World:
     world = join_group(rank_info, accelerator, _assigned_store(rank_info))
     atexit.register(dist.destroy_process_group)
     return world
+
+
+@contextmanager
+def assigned_job(rank_info: RankInfo, accelerator: str, hang_timeout: int) -> Iterator[World]:
+    """One job in the launcher's group. No rank leaves before rank 0 has saved, or srun might kill it."""
+    if not all(it.in_step for it in _WATCHDOGS):
+        raise PiccaError("An earlier job of this sweep failed in only some ranks. Run the sweep again.")
+    world = join_assigned_group(rank_info, accelerator)
+    _WATCHDOGS.append(watchdog := Watchdog(world, _attempt(_assigned_store(rank_info)), hang_timeout))
+    try:
+        with watchdog.watching(), watchdog.sharing_failures():
+            try:
+                yield world
+            except Stopped:
+                world.barrier()
+                raise
+            world.barrier()
+    except (Exception, KeyboardInterrupt):
+        atexit.register(exit_at_once)  # it runs before destroy_process_group
+        raise
+
+
+def idle_tasks() -> int:
+    """How many tasks a Slurm batch job has besides this process, which was started without srun."""
+    return 0 if "SLURM_STEP_ID" in os.environ else int(os.environ.get("SLURM_NTASKS", "1")) - 1
 
 
 def agree_on(value: str) -> str:
@@ -62,22 +92,15 @@ def agree_on(value: str) -> str:
 def join_group(rank_info: RankInfo, accelerator: str, store: dist.Store) -> World:
     device = choose_device(accelerator, rank_info.local_rank)
     backend, device_id = ("nccl", device) if device.type == "cuda" else ("gloo", None)
-    attempt = dist.PrefixStore(f"picca/{os.environ.get('TORCHELASTIC_RESTART_COUNT', 0)}", store)
     dist.init_process_group(
-        backend, None, TIMEOUT, rank_info.size, rank_info.rank, attempt, device_id=device_id
+        backend, None, TIMEOUT, rank_info.size, rank_info.rank, _attempt(store), device_id=device_id
     )
     return World(device, rank_info.rank, rank_info.size, rank_info.local_size)
 
 
-def choose_device(accelerator: str, local_rank: int = 0) -> torch.device:
-    gpus = torch.cuda.device_count()
-    if accelerator == "cpu" or (accelerator == "auto" and not gpus):
-        return torch.device("cpu")
-    if not gpus:
-        raise PiccaError("trainer.accelerator=cuda, but torch sees no GPU. Check the driver, or use cpu.")
-    device = torch.device("cuda", local_rank % gpus)  # Slurm may show each task only its own GPU
-    torch.cuda.set_device(device)
-    return device
+def _attempt(store: dist.Store) -> dist.Store:
+    """torchrun keeps its store when it restarts the ranks."""
+    return dist.PrefixStore(f"picca/{os.environ.get('TORCHELASTIC_RESTART_COUNT', 0)}", store)
 
 
 @cache

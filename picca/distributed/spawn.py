@@ -16,6 +16,7 @@ import torch.distributed as dist
 
 from picca.distributed.cluster import RankInfo, join_group
 from picca.distributed.signals import on_stop_signals
+from picca.distributed.watchdog import Watchdog
 from picca.distributed.world import PeerLostError, World
 from picca.errors import PiccaError, Stopped
 
@@ -24,7 +25,7 @@ Result = TypeVar("Result")
 START_METHOD: Any = "spawn"  # CUDA does not survive a fork
 
 
-def spawn(work: Callable[[World], Result], devices: int, accelerator: str) -> Result:
+def spawn(work: Callable[[World], Result], devices: int, accelerator: str, hang_timeout: int = 600) -> Result:
     """Run `work`, which must be picklable, in every process. Returns rank 0's result."""
     gpus = torch.cuda.device_count()
     if accelerator != "cpu" and 0 < gpus < devices:
@@ -45,7 +46,8 @@ def spawn(work: Callable[[World], Result], devices: int, accelerator: str) -> Re
         try:
             for rank in range(devices):
                 receiver, sender = context.Pipe(duplex=False)
-                arguments = work, RankInfo(rank, devices, rank, devices), accelerator, store, threads, sender
+                rank_info = RankInfo(rank, devices, rank, devices)
+                arguments = work, rank_info, accelerator, store, threads, hang_timeout, sender
                 process = context.Process(target=_run_rank, args=arguments, name=f"Rank {rank}")
                 process.start()
                 processes[receiver] = process
@@ -95,6 +97,7 @@ def _run_rank(
     accelerator: str,
     store: str,
     threads: int,
+    hang_timeout: int,
     parent: Connection,
 ) -> None:
     threading.Thread(target=_exit_with_parent, daemon=True).start()
@@ -102,7 +105,11 @@ def _run_rank(
     # Otherwise data workers would be spawned too, and each would import torch again for every test set.
     multiprocessing.set_start_method(None, force=True)
     try:
-        parent.send(work(join_group(rank_info, accelerator, dist.FileStore(store, rank_info.size))))
+        world = join_group(rank_info, accelerator, shared := dist.FileStore(store, rank_info.size))
+        with Watchdog(world, shared, hang_timeout).watching():
+            result = work(world)
+            world.barrier()
+        parent.send(result)
         dist.destroy_process_group()
     except Stopped as stopped:
         parent.send(stopped)

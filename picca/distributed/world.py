@@ -1,8 +1,12 @@
 """The processes of a run, and their collective operations."""
 
+import os
+import socket
+from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from fractions import Fraction
 from typing import Any
 
 import torch
@@ -16,12 +20,18 @@ class PeerLostError(PiccaError):
     """Another rank failed. That rank, or the launcher, reports the cause."""
 
 
+@dataclass
+class Tally:
+    count: int = 0
+
+
 @dataclass(frozen=True)
 class World:
     device: torch.device
     rank: int = 0
     size: int = 1
     local_size: int = 1  # processes on this machine
+    collectives: Tally = field(default_factory=Tally, compare=False)  # that this process has entered
 
     @property
     def is_main(self) -> bool:
@@ -50,6 +60,16 @@ class World:
         if self.size > 1:
             with self._together():
                 dist.all_reduce(tensor)
+
+    def barrier(self) -> None:
+        self.max(0)
+
+    def own_cores(self) -> int:
+        """This process's share of the cores. srun binds each task to its own, and torchrun binds none."""
+        cores = os.sched_getaffinity(0) if hasattr(os, "sched_getaffinity") else range(os.cpu_count() or 1)
+        own = [(socket.gethostname(), core) for core in cores]
+        sharers = Counter(core for theirs in self.gather_objects(own) for core in theirs)
+        return int(sum(Fraction(1, sharers[core]) for core in own))
 
     def max(self, value: int) -> int:
         if self.size == 1:
@@ -82,6 +102,7 @@ class World:
 
     @contextmanager
     def _together(self) -> Iterator[None]:
+        self.collectives.count += 1
         try:
             yield
         except RuntimeError as error:

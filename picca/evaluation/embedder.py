@@ -39,7 +39,7 @@ class ShardedEmbedder:
         self._world, self._batch_size = world, batch_size
         self._transform, self._cache = (
             ImageTransform(encoder.preprocess),
-            ImageCache(cache_gb, world.local_size),
+            ImageCache(cache_gb, world.local_size, world.device.type == "cuda"),
         )
         self._texts: dict[Hashable, dict[str, Tensor]] | None = None  # by route
 
@@ -86,9 +86,9 @@ class ShardedEmbedder:
     def map_images(self, rows: Split, compute: Callable[[Tensor, slice], Tensor]) -> Tensor:
         def run(batches: list[slice]) -> Iterator[Tensor]:
             views = [Views.centred(rows.select(batch), self._transform) for batch in batches]
-            with prefetched(Views.pixels, views, self.workers) as loaded:
+            with prefetched(Views.pixels, views, self.workers, self._world.device.type == "cuda") as loaded:
                 for batch, pixels in zip(batches, loaded, strict=True):
-                    yield compute(pixels.to(self._world.device), batch)
+                    yield compute(pixels.to(self._world.device, non_blocking=True), batch)
 
         with self.fixed_weights():
             return self._sharded(run, len(rows), self._batch_size)
@@ -131,15 +131,17 @@ class ShardedEmbedder:
     ) -> Iterator[Tensor]:
         features, on_gpu = self.encoder.feature_cache, self._world.device.type == "cuda"
         split = self.encoder.reuse.generation if self.encoder.image_tower.frozen_blocks else None
+        keys = [(rows, batch.start, split) for batch in batches]
+        cached = self._cache.read_ahead([key for key in keys if key in self._cache])
         uncached = [
             Views.centred(rows.select(batch), self._transform)
-            for batch in batches
-            if (rows, batch.start, split) not in self._cache
+            for batch, key in zip(batches, keys, strict=True)
+            if key not in self._cache
         ]
         with prefetched(partial(load_images, features), uncached, self.workers, on_gpu) as images:
-            for batch in batches:
-                if (key := (rows, batch.start, split)) in self._cache:
-                    frozen = self._cache[key]
+            for batch, key in zip(batches, keys, strict=True):
+                if key in self._cache:
+                    frozen = next(cached)
                 else:
                     frozen = self.encoder.freeze_images(next(images))
                     if recurring and not features:

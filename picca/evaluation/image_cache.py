@@ -1,9 +1,11 @@
 """Decoded test images on disk. MTIL scores each of its sets twelve times."""
 
+import itertools
 import os
 import shutil
 import tempfile
-from collections.abc import Hashable
+from collections.abc import Hashable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 
 import torch
@@ -15,7 +17,8 @@ from picca.files import cache_dir
 class ImageCache:
     """Batches in one temporary file, deleted when the process exits. Past the budget, no more are stored."""
 
-    def __init__(self, budget_gb: float, sharers: int = 1) -> None:
+    def __init__(self, budget_gb: float, sharers: int = 1, pinned: bool = False) -> None:
+        self._pinned = pinned
         self._entries: dict[Hashable, tuple[int, torch.Size, torch.dtype]] = {}
         self._used = self._budget = 0
         with suppress(OSError):  # the cache is optional
@@ -28,9 +31,17 @@ class ImageCache:
 
     def __getitem__(self, key: Hashable) -> Tensor:
         start, shape, dtype = self._entries[key]
-        stored = torch.empty(shape, dtype=dtype)
+        stored = torch.empty(shape, dtype=dtype, pin_memory=self._pinned)
         os.preadv(self._file.fileno(), [stored.view(torch.uint8).numpy().data], start)
         return stored.permute(0, 3, 1, 2) if stored.ndim == 4 else stored
+
+    def read_ahead(self, keys: Sequence[Hashable]) -> Iterator[Tensor]:
+        """Each key's batch. A thread reads the next one while the present one is used."""
+        with ThreadPoolExecutor(1) as reader:
+            reads = (reader.submit(self.__getitem__, key) for key in keys)
+            for read, _ in itertools.pairwise(itertools.chain(reads, [None])):
+                assert read is not None
+                yield read.result()
 
     def offer(self, key: Hashable, images: Tensor) -> None:
         """Store `images` if the budget allows. [N, C, H, W] stays channels-last, as the towers expect."""

@@ -30,6 +30,7 @@ from picca.tracks.track import Track
 
 ParameterGroup = dict[str, Any]  # torch.optim's: params, lr, weight_decay
 Shuffle = Callable[[np.random.Generator], Positions]  # an epoch's order of the training rows
+DrawRows = Callable[[tuple[int | str, ...]], Split]  # from a step's key
 
 
 def adamw(groups: list[ParameterGroup]) -> torch.optim.Optimizer:
@@ -131,6 +132,11 @@ class Method(nn.Module):
         """`disclosure`, for a method whose needs depend on its settings or the track."""
         return cls.disclosure
 
+    @classmethod
+    def outside_inputs(cls, settings: Any, protocol: Protocol, data: DataSettings) -> dict[str, str | None]:
+        """For `picca plan`: its sets and files under data.root, each with the `picca resource` for it."""
+        return {}
+
     # The model
 
     def modify_model(self, model: Any) -> None:
@@ -168,6 +174,10 @@ class Method(nn.Module):
 
     def shuffle(self, task: Task) -> Shuffle | None:
         """In place of a uniform shuffle. Loader processes call it, so it holds no module or GPU tensor."""
+        return None
+
+    def reference_rows(self, task: Task) -> DrawRows | None:
+        """The outside images that a step will embed first, for loader processes to decode ahead of it."""
         return None
 
     def probe(self, task: Task, probe: Probe) -> None:

@@ -97,6 +97,13 @@ class ENGINE(Method):
         )
 
     @classmethod
+    def outside_inputs(
+        cls, settings: ENGINESettings, protocol: Protocol, data: DataSettings
+    ) -> dict[str, str | None]:
+        has_classes = protocol.kind == "classification"
+        return {str(settings.descriptions): "descriptions --model MODEL"} if has_classes else {}
+
+    @classmethod
     def disclose(cls, settings: ENGINESettings, protocol: Protocol, data: DataSettings) -> Disclosure:
         if protocol.kind != "classification":
             return Disclosure("task weights", "tasks", caveat="adaptation")

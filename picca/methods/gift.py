@@ -2,6 +2,7 @@
 
 import re
 from collections import defaultdict
+from functools import partial
 from typing import Any
 
 import torch
@@ -11,12 +12,14 @@ from torch.nn.functional import cross_entropy
 
 from picca.data.datasets import DataSettings
 from picca.data.split import Split
-from picca.methods.base import MethodContext, MethodSettings, Step
+from picca.methods.base import DrawRows, MethodContext, MethodSettings, Step
 from picca.methods.disclosure import Disclosure
 from picca.methods.parts.distillation import two_way_distillation
 from picca.methods.parts.old_model import WithOldModel
+from picca.methods.parts.reference import sample_by_key
 from picca.methods.resources import generated
 from picca.tracks.protocols import Protocol
+from picca.tracks.task import Task
 
 _FUSED = re.compile(r"\b[qkv]_proj\b")  # one tensor in CLIP's own code, so they share one mean
 
@@ -61,11 +64,18 @@ class GIFT(WithOldModel):
             caveat=None if protocol.kind == "classification" else "adaptation",
         )
 
+    @classmethod
+    def outside_inputs(
+        cls, settings: GIFTSettings, protocol: Protocol, data: DataSettings
+    ) -> dict[str, str | None]:
+        return {settings.images: None if settings.any_pairs else "images"}
+
+    def reference_rows(self, task: Task) -> DrawRows:
+        return partial(sample_by_key, self._drawn[task], self.settings.pairs_per_step, "pairs")
+
     def losses(self, step: Step) -> dict[str, Tensor]:
         settings = self.settings
-        terms = self._on_pairs(
-            step, self._drawn[step.task].sample(settings.pairs_per_step, *step.key, "pairs")
-        )
+        terms = self._on_pairs(step, self.reference_rows(step.task)(step.key))
         weights, old = self.run.encoder.trainable(), self.old.by_name()
         weights = {name: it for name, it in weights.items() if name not in ("logit_scale", "logit_bias")}
         gradients = step.towers.gradient(terms["distillation"] + terms["alignment"], list(weights.values()))

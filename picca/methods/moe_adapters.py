@@ -165,6 +165,13 @@ class MoEAdapters(Method):
         return "selector=task_id needs a task id" if lacks_id else None
 
     @classmethod
+    def outside_inputs(
+        cls, settings: MoEAdaptersSettings, protocol: Protocol, data: DataSettings
+    ) -> dict[str, str | None]:
+        for_ddas = {str(settings.alexnet): "alexnet", settings.reference_images: None}
+        return for_ddas if settings.selector == "ddas" else {}
+
+    @classmethod
     def disclose(cls, settings: MoEAdaptersSettings, protocol: Protocol, data: DataSettings) -> Disclosure:
         if settings.selector == "ddas":
             outside, by_batch = (

@@ -61,7 +61,7 @@ class Pairing:
 
     def __init__(self, image: Tensor, text: Tensor, prompts: Sequence[Prompt], positive: Tensor) -> None:
         self.used, self.index = positive.unique(return_inverse=True)
-        self.image, self.text = image, text[self.used]
+        self.image, self.text = image, text[self.used.to(text.device, non_blocking=True)]
         self.prompts = [prompts[position] for position in self.used.tolist()]
 
 
@@ -94,6 +94,12 @@ class PiCCA(Method):
     @classmethod
     def disclose(cls, settings: PiCCASettings, protocol: Protocol, data: DataSettings) -> Disclosure:
         return Disclosure("statistics", outside_data=settings.anchor.data)
+
+    @classmethod
+    def outside_inputs(
+        cls, settings: PiCCASettings, protocol: Protocol, data: DataSettings
+    ) -> dict[str, str | None]:
+        return {settings.anchor.data: None} if settings.anchor.data else {}
 
     def to(self, *args: Any, **kwargs: Any) -> Self:
         super().to(*args, **kwargs)
@@ -180,7 +186,7 @@ class PiCCA(Method):
         if self.settings.granularity == "concept":
             self.centres.copy_(cluster_centres(pairing.text, len(self.guards), torch_generator(*key)))
         own = dict(self._by_group(pairing, views))
-        whole = self._placed(pairing.image, pairing.text, views, pairing.index)
+        whole = *self._placed(pairing.image, pairing.text, views), pairing.index
         # A group with under two anchor texts is anchored on the whole set.
         for group, guard in enumerate(self.guards):
             directions = guard.anchor(*own.get(group, whole))
@@ -203,8 +209,9 @@ class PiCCA(Method):
         for group in range(len(self.guards)):
             members = group_of_text == group
             if members.sum() >= 2:
-                rows = members[pairing.index]
-                yield group, self._placed(pairing.image[rows], pairing.text, views, pairing.index[rows])
+                (rows,) = torch.where(members[pairing.index])
+                image = pairing.image[rows.to(pairing.image.device, non_blocking=True)]
+                yield group, (*self._placed(image, pairing.text, views), pairing.index[rows])
 
     def _placed(self, *inputs: Tensor | None) -> tuple[Tensor | None, ...]:
         return tuple(None if it is None else it.to(self.guards[0].anchored.device) for it in inputs)

@@ -4,7 +4,7 @@ from pydantic import NonNegativeFloat, PositiveFloat, PositiveInt
 from torch import Tensor
 
 from picca.data.datasets import DataSettings
-from picca.methods.base import Embedder, Method, MethodContext, MethodSettings, Step
+from picca.methods.base import DrawRows, Embedder, Method, MethodContext, MethodSettings, Step
 from picca.methods.disclosure import Disclosure
 from picca.methods.parts.reference import Reference
 from picca.methods.parts.snapshot import Snapshot
@@ -33,6 +33,15 @@ class ZAF(Method):
     def disclose(cls, settings: ZAFSettings, protocol: Protocol, data: DataSettings) -> Disclosure:
         outside = f"{data.reference_images}, {data.reference_texts}"
         return Disclosure("averaged model", outside_data=outside, caveat="adaptation")
+
+    @classmethod
+    def outside_inputs(
+        cls, settings: ZAFSettings, protocol: Protocol, data: DataSettings
+    ) -> dict[str, str | None]:
+        return Reference.inputs(data)
+
+    def reference_rows(self, task: Task) -> DrawRows | None:
+        return None if task is self.run.track.tasks[0] else self._reference.images
 
     def start_task(self, task: Task, embedder: Embedder) -> None:
         self.learner.restore()

@@ -5,7 +5,7 @@ from pydantic import NonNegativeFloat, PositiveFloat, PositiveInt
 from torch import Tensor
 
 from picca.data.datasets import DataSettings
-from picca.methods.base import Embedder, MethodContext, MethodSettings, Step
+from picca.methods.base import DrawRows, Embedder, MethodContext, MethodSettings, Step
 from picca.methods.disclosure import Disclosure
 from picca.methods.parts.distillation import two_way_distillation
 from picca.methods.parts.old_model import WithOldModel
@@ -36,6 +36,15 @@ class ZSCL(WithOldModel):
     @classmethod
     def disclose(cls, settings: ZSCLSettings, protocol: Protocol, data: DataSettings) -> Disclosure:
         return Disclosure("old model", outside_data=f"{data.reference_images}, {data.reference_texts}")
+
+    @classmethod
+    def outside_inputs(
+        cls, settings: ZSCLSettings, protocol: Protocol, data: DataSettings
+    ) -> dict[str, str | None]:
+        return Reference.inputs(data)
+
+    def reference_rows(self, task: Task) -> DrawRows:
+        return self._reference.images
 
     def start_task(self, task: Task, embedder: Embedder) -> None:
         super().start_task(task, embedder)

@@ -83,7 +83,7 @@ class WandbLog:
             **settings.model_dump(include={"project", "entity", "group", "tags"}),
             name=settings.name or name,
             id=id_file.read_text(),
-            resume="allow" if mode == "online" else None,
+            resume="allow",  # offline too, or the parts of a resumed run would overwrite each other on sync
             mode=mode,
             dir=folder.resolve(),  # W&B's service keeps the working directory that it started in
             config=config,

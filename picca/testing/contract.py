@@ -1,58 +1,23 @@
 """`check_method`: real runs of a tiny random backbone on made-up data, on a CPU."""
 
-import io
-import json
-import logging
-import os
 import shutil
-import tempfile
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, redirect_stderr, redirect_stdout
-from dataclasses import dataclass
+from collections.abc import Sequence
 from fnmatch import fnmatch
 from pathlib import Path
-from typing import Any
-from unittest import mock
 
 import torch
 
-from picca.cli.composition import compose_config
-from picca.cli.job import run_job
 from picca.cli.opening import open_scorer
 from picca.distributed.world import World
-from picca.errors import PiccaError
 from picca.methods.base import Method
 from picca.models.backbones import load_backbone
 from picca.models.encoder import DualEncoder
 from picca.runs.folder import RunFolder
-from picca.testing import toy_data
+from picca.testing.toy_runs import TRACKS, ToyRuns, logged_steps, toy_runs
 from picca.training.checkpoints import Checkpoints
 from picca.training.config import build_experiment
 from picca.training.run import build_learner, open_track
 
-TRACKS = {
-    "mtil": ["track.tasks=[warm,cool,mild]"],
-    "xtail": ["track.tasks=[warm,cool,mild]"],
-    "cil": ["track.tasks=[warm,cool,mild]", "track.steps=1"],
-    "vlcl": ["track.tasks=[photos,sketches,paintings]"],
-    "mixed": ["track.tasks=[warm,photos,swaps]"],
-}
-OVERRIDES = (
-    *(
-        "backbone=debug",
-        "logger=none",
-        "track.held_out=[unseen]",
-        "adapter.dropout=0",
-        "trainer.accelerator=cpu",
-    ),
-    *(
-        "trainer.batch_size=8",
-        "trainer.steps_per_task=3",
-        "trainer.checkpoint_every=1",
-        "trainer.weight_decay=0",
-    ),
-    *("trainer.lr_image=1e-2", "trainer.lr_text=1e-2", "trainer.early_stopping=false"),
-)
 _STATE_ADVICE = "Keep all state in parameters and buffers, and make modules in modify_model or grow."
 
 
@@ -82,26 +47,10 @@ def check_method(
     """
     if track not in (*TRACKS, None):
         raise ValueError(f"track must be one of {', '.join(TRACKS)}.")
-    chosen = [f"method={method}"]
-    if not isinstance(method, str):
-        chosen = ["method=finetune", f"method._target_={method.__module__}.{method.__qualname__}"]
-    directory = Path(config_dir) if config_dir else None
-    track, method_class = _first_track([track] if track else list(TRACKS), [*chosen, *overrides], directory)
-    with _workshop() as folder:
-        toy_data.write_all(folder / "data")
-        common = [
-            *chosen,
-            f"track={track}",
-            *TRACKS[track],
-            f"data.root='{folder / 'data'}'",
-            *OVERRIDES,
-            *method_class.checked_with,
-            *overrides,
-        ]
-        runs = _Runs(folder, common, directory)
+    with toy_runs(method, overrides, Path(config_dir) if config_dir else None, track) as runs:
         reference = runs.run("reference")
-        _check_parameters_train(reference, [*method_class.may_idle, *idle])
-        _check_resuming(runs, reference)
+        _check_parameters_train(reference, [*runs.method.may_idle, *idle])
+        check_resuming(runs, reference)
         _check_eval(reference)
         _check_same_losses(
             runs.run("micro", "trainer.micro_batch_size=3"), reference, "With micro-batches", tolerance
@@ -113,45 +62,6 @@ def check_method(
             _check_identical(
                 runs.run("continued", f"continue_from='{shorter.path}'"), reference, "A continued run"
             )
-
-
-def _first_track(
-    tracks: list[str], overrides: list[str], config_dir: Path | None
-) -> tuple[str, type[Method]]:
-    """The first of `tracks` that the method does not refuse, and its class."""
-    refusals = []
-    for track in tracks:
-        try:
-            return track, build_experiment(compose_config([f"track={track}", *overrides], config_dir)).method
-        except PiccaError as error:
-            refusals.append(error)
-    raise refusals[0]
-
-
-@dataclass
-class _Runs:
-    folder: Path
-    common: list[str]
-    config_dir: Path | None
-
-    def run(self, name: str, *more: str) -> RunFolder:
-        overrides = list({it.partition("=")[0]: it for it in (*self.common, *more)}.values())
-        run_job(compose_config(overrides, self.config_dir), self.folder / name, overrides)
-        return RunFolder(self.folder / name)
-
-
-@contextmanager
-def _workshop() -> Iterator[Path]:
-    """A temporary folder, with nothing printed and nothing left in the user's cache."""
-    logger = logging.getLogger("picca")
-    with (
-        tempfile.TemporaryDirectory() as folder,
-        mock.patch.dict(os.environ, PICCA_CACHE=folder),
-        mock.patch.multiple(logger, handlers=[], propagate=False),
-        redirect_stdout(io.StringIO()),
-        redirect_stderr(io.StringIO()),
-    ):
-        yield Path(folder)
 
 
 def _check_parameters_train(reference: RunFolder, idle: Sequence[str]) -> None:
@@ -180,7 +90,7 @@ def _check_parameters_train(reference: RunFolder, idle: Sequence[str]) -> None:
         raise AssertionError("Training changed nothing.")
 
 
-def _check_resuming(runs: _Runs, reference: RunFolder) -> None:
+def check_resuming(runs: ToyRuns, reference: RunFolder) -> None:
     """From the end of the first task, and from inside the last."""
     names = [path.name for path in Checkpoints(reference.checkpoints).paths()]
     for last in ["task-01-end.safetensors", *[name for name in names if "-step-" in name][:1]]:
@@ -201,7 +111,7 @@ def _check_eval(reference: RunFolder) -> None:
 
 
 def _check_same_losses(run: RunFolder, reference: RunFolder, circumstance: str, tolerance: float) -> None:
-    for ours, theirs in zip(_steps(run), _steps(reference), strict=True):
+    for ours, theirs in zip(logged_steps(run), logged_steps(reference), strict=True):
         for key in ("loss/total", "grad_norm"):
             if abs(ours[key] - theirs[key]) > tolerance * abs(theirs[key]):
                 raise AssertionError(
@@ -215,10 +125,7 @@ def _check_identical(run: RunFolder, reference: RunFolder, subject: str) -> None
     message = f"{subject} ends in another state. {_STATE_ADVICE}\n{{}}".format
     for part in ("weights", "absorbed", "method"):
         torch.testing.assert_close(ours[part], theirs[part], rtol=0, atol=0, msg=message)
-    if run.read_results()["matrix"] != reference.read_results()["matrix"] or _steps(run) != _steps(reference):
+    if run.read_results()["matrix"] != reference.read_results()["matrix"] or logged_steps(
+        run
+    ) != logged_steps(reference):
         raise AssertionError(f"{subject} has other scores or losses. {_STATE_ADVICE}")
-
-
-def _steps(run: RunFolder) -> list[dict[str, Any]]:
-    rows = map(json.loads, run.steps.read_text(encoding="utf-8").splitlines())
-    return [{key: value for key, value in row.items() if "seconds" not in key} for row in rows]

@@ -46,7 +46,9 @@ class Classification(Task):
 
     def loss(self, similarity: Tensor, texts: Texts, label_smoothing: float) -> Tensor:
         return cross_entropy(
-            similarity, texts.positive.to(similarity.device), label_smoothing=label_smoothing
+            similarity,
+            texts.positive.to(similarity.device, non_blocking=True),
+            label_smoothing=label_smoothing,
         )
 
     def score(

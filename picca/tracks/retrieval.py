@@ -27,7 +27,7 @@ class Retrieval(Task):
 
     def loss(self, similarity: Tensor, texts: Texts, label_smoothing: float) -> Tensor:
         """InfoNCE, averaged over both directions."""
-        logits = similarity[:, texts.positive.to(similarity.device)]
+        logits = similarity[:, texts.positive.to(similarity.device, non_blocking=True)]
         own = torch.arange(len(logits), device=logits.device)
         i2t, t2i = (cross_entropy(side, own, label_smoothing=label_smoothing) for side in (logits, logits.mT))
         return (i2t + t2i) / 2

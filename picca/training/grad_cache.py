@@ -17,7 +17,7 @@ from typing import NamedTuple
 import torch
 from torch import Tensor, nn
 
-from picca.data.crops import training_crops
+from picca.data.crops import further_key, training_crops
 from picca.data.split import Split
 from picca.distributed.world import World
 from picca.errors import PiccaError
@@ -31,6 +31,11 @@ from picca.training.settings import TrainerSettings
 EMBEDDINGS = ""  # the key of a pass's own output, beside the names of what a method's modules emit
 
 Outputs = dict[str, Tensor]
+
+
+class Loaded(NamedTuple):
+    rows: Split
+    images: Images  # this process's shard of them
 
 
 class _MicroBatch(NamedTuple):
@@ -47,6 +52,7 @@ class GradCache:
         self, encoder: DualEncoder, world: World, settings: TrainerSettings, key: tuple[int | str, ...]
     ) -> None:
         self._encoder, self._world, self._key = encoder, world, key
+        self.reference: Loaded | None = None  # rows that the method is expected to ask for
         self._micro_batch_size = settings.micro_batch_size
         self._transform = settings.transform(encoder.preprocess)
         self._micro_batches: list[_MicroBatch] = []
@@ -167,9 +173,11 @@ class GradCache:
         encoder = self._encoder
         if pixels is None:  # a pass that the method asks for, perhaps under hooks of its own
             encoder.reuse.check_modules()
-        own_key = (*self._key, len(self._crop_keys)) if pixels is None else self._key
+        own_key = further_key(self._key, len(self._crop_keys)) if pixels is None else self._key
         key = self._crop_keys.setdefault(rows, own_key)
         if (rows, encoder.reuse.generation) not in self._frozen:
+            if pixels is None and key == further_key(self._key, 1):
+                pixels = self._loaded_ahead(rows)
             if pixels is None:
                 crops = training_crops(rows, self._world.shard(len(rows)), self._transform, key)
                 pixels = load_images(encoder.feature_cache, crops)
@@ -180,6 +188,12 @@ class GradCache:
                 else list(map(freeze, _parts(pixels, size)))
             )
         return self._frozen[rows, encoder.reuse.generation]
+
+    def _loaded_ahead(self, rows: Split) -> Images | None:
+        if self.reference is None or not rows.same_rows(self.reference.rows):
+            return None
+        outdated = isinstance(self.reference.images, Lookup) and not self._encoder.feature_cache
+        return None if outdated else self.reference.images
 
     def _my_texts(self, texts: list[str]) -> list[list[str]]:
         mine, size = (

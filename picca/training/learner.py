@@ -22,7 +22,7 @@ from picca.models.shortcuts.stock import all_stock, modified_modules
 from picca.seeds import seeded
 from picca.tracks.classification import Classification
 from picca.tracks.task import Columns, Task
-from picca.training.grad_cache import GradCache
+from picca.training.grad_cache import GradCache, Loaded
 from picca.training.optimiser import Optimiser
 from picca.training.settings import TrainerSettings
 
@@ -100,11 +100,12 @@ class Learner:
         key: tuple[int | str, ...],
         optimiser: Optimiser,
         step: int,
+        reference: Loaded | None = None,
     ) -> dict[str, float]:
         """One update. Returns its row of the step log."""
         place = f"at step {step + 1} of {task.name}"
         try:
-            passes, losses = self._forward(task, rows, pixels, key)
+            passes, losses = self._forward(task, rows, pixels, key, reference)
             norms = {
                 f"grad_norm/{name}": passes.gradient_norm(term, optimiser.gradients)
                 for name, term in losses.items()
@@ -161,12 +162,18 @@ class Learner:
         self.encoder.reuse_frozen_layers(self._settings.feature_cache_gb)
 
     def _forward(
-        self, task: Task, rows: Split, pixels: Images, key: tuple[int | str, ...]
+        self,
+        task: Task,
+        rows: Split,
+        pixels: Images,
+        key: tuple[int | str, ...],
+        reference: Loaded | None = None,
     ) -> tuple[GradCache, dict[str, Tensor]]:
         encoder, method = self.encoder.train(), self.method
         if encoder.bf16:
             encoder.reuse.forget_converted_weights()
         passes = GradCache(encoder, self._world, self._settings, key)
+        passes.reference = reference
         texts, scale = task.texts(rows, *key), encoder.logit_scale
         with seeded(*key, "method", device=self._world.device), encoder.routed(method.route(task)):
             image, text = passes.images(rows, pixels), passes.texts(texts.strings)

@@ -1,12 +1,12 @@
 """One process of a run: build the trainer, resume if there is a checkpoint, train, and report."""
 
 import logging
-import os
 import time
 from contextlib import ExitStack
 from typing import Any
 
 from picca.data.prepare.catalog import RECORDS
+from picca.distributed.devices import use_deterministic_kernels
 from picca.distributed.signals import StopRequest, on_stop_signals
 from picca.distributed.world import World
 from picca.errors import PiccaError, did_you_mean
@@ -152,6 +152,7 @@ def build_learner(
 ) -> Learner:
     settings = experiment.settings
     encoder = encoder or DualEncoder(load_backbone(settings.backbone), settings.adapter, settings.seed)
+    use_deterministic_kernels(settings.trainer.deterministic)
     encoder.to(world.device).use_precision(settings.trainer.precision)
     MEMO.budget_gb = settings.trainer.memo_gb
     if world.device.type == "cpu":
@@ -175,8 +176,7 @@ def data_workers(trainer: TrainerSettings, world: World) -> int:
     """The number of loader processes. On a CPU it is 0: the model needs the cores."""
     if trainer.workers != "auto":
         return trainer.workers
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-    return 0 if world.device.type == "cpu" else min(16, max(1, cores // world.local_size - 1))
+    return 0 if world.device.type == "cpu" else min(16, max(1, world.own_cores() - 1))
 
 
 def _check_same_inputs(saved: dict[str, Any], now: dict[str, Any]) -> None:

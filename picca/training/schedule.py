@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from torch import Tensor
 
+from picca.data.crops import further_key, training_crops
 from picca.data.images import ImageTransform
 from picca.data.split import Split
 from picca.distributed.world import World
@@ -34,6 +35,8 @@ class TaskSchedule:
         method: Method | None = None,
     ) -> None:
         self.tasks = tasks
+        self._references = {task: method and method.reference_rows(task) for task in tasks}
+        self._transform, self._world = transform, world
         streams, counts = {}, {}
         for task in tasks:
             own = replace(transform, views=1) if task.dataset in settings.unaugmented else transform
@@ -58,6 +61,20 @@ class TaskSchedule:
     def load(self, cache: FeatureCache | None, step: int) -> Images:
         stream, own_step = self._steps[step]
         return load_images(cache, stream.crops(own_step))
+
+    def load_with_reference(self, cache: FeatureCache | None, step: int) -> tuple[Images, Images | None]:
+        """The step's images, and those of the method's `reference_rows`."""
+        own, rows = self.load(cache, step), self.reference_rows(step)
+        if rows is None:
+            return own, None
+        key = further_key(self.batch(step).key, 1)
+        return own, load_images(
+            cache, training_crops(rows, self._world.shard(len(rows)), self._transform, key)
+        )
+
+    def reference_rows(self, step: int) -> Split | None:
+        stream, own_step = self._steps[step]
+        return draw(stream.key(own_step)) if (draw := self._references[stream.task]) else None
 
     def images_from(self, step: int) -> int:
         return sum(stream.size(own_step) for stream, own_step in self._steps[step:])

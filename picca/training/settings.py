@@ -57,6 +57,8 @@ class TrainerSettings(Settings):
     workers: NonNegativeInt | Literal["auto"] = "auto"
     checkpoint_every: PositiveInt | None = 200
     log_term_gradients: bool = False
+    deterministic: bool = False
+    hang_timeout: int = Field(600, ge=10)  # seconds
 
     @field_validator("crop_scale")
     @classmethod

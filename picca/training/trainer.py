@@ -21,6 +21,7 @@ from picca.tracks.task import Task
 from picca.tracks.track import Track
 from picca.training.continuation import EarlierRun
 from picca.training.early_stopping import EarlyStopping
+from picca.training.grad_cache import Loaded
 from picca.training.learner import Learner
 from picca.training.optimiser import Optimiser, require_parameters
 from picca.training.probe import TaskProbe
@@ -141,16 +142,19 @@ class Trainer:
         ]
 
         steps, on_gpu = range(position.step, len(schedule)), self.world.device.type == "cuda"
-        load = partial(schedule.load, self.learner.encoder.feature_cache)
+        load = partial(schedule.load_with_reference, self.learner.encoder.feature_cache)
         with prefetched(load, steps, self.embedder.workers, on_gpu) as stream:
             for step in steps:
                 if self._stopping.checks_since_best >= settings.patience:
                     break
                 started = time.perf_counter()
-                images = self._still_valid(next(stream), schedule, step)
+                images, outside = next(stream)
+                images = self._still_valid(images, schedule, step, outside)
+                drawn = schedule.reference_rows(step)
+                reference = None if drawn is None or outside is None else Loaded(drawn, outside)
                 task, rows, key = schedule.batch(step)
                 waited = time.perf_counter() - started
-                row = self.learner.step(task, rows, images, key, optimiser, step)
+                row = self.learner.step(task, rows, images, key, optimiser, step, reference)
                 position.step, position.global_step = step + 1, position.global_step + 1
                 row |= {"seconds": time.perf_counter() - started, "data_seconds": waited}
                 self.history.step_seconds.append(row["seconds"])
@@ -162,9 +166,12 @@ class Trainer:
                 self.monitor.step(position.global_step, task.name, position.step, row, len(rows))
                 self._checkpoint_if_due()
 
-    def _still_valid(self, images: Images, schedule: TaskSchedule, step: int) -> Images:
+    def _still_valid(
+        self, images: Images, schedule: TaskSchedule, step: int, outside: Images | None
+    ) -> Images:
         """`images`, or their pixels if a method has changed the frozen blocks since the cache lookup."""
-        encoder, will_store = self.learner.encoder, isinstance(images, Lookup) and bool(images.missing)
+        encoder = self.learner.encoder
+        will_store = any(isinstance(it, Lookup) and it.missing for it in (images, outside))
         encoder.reuse.check(read_values=will_store or step == 0)
         return schedule.pixels(step) if isinstance(images, Lookup) and not encoder.feature_cache else images
 

@@ -76,6 +76,8 @@ def test_under_srun_it_joins_the_group_in_a_folder_named_by_the_job(overrides, a
     ("variables", "rank_info"),
     [
         ("SLURM_PROCID=0 SLURM_NTASKS=8", None),  # a batch script that never called srun
+        ("SLURM_PROCID=0 SLURM_NTASKS=8 MASTER_ADDR=node1", None),
+        ("SLURM_PROCID=0 SLURM_NTASKS=8 SLURM_STEP_ID=4294967290", None),  # salloc's shell
         (
             "SLURM_PROCID=9 SLURM_LOCALID=1 SLURM_STEP_ID=0 SLURM_NTASKS=16 SLURM_NNODES=2",
             RankInfo(9, 16, 1, 8),

@@ -11,6 +11,7 @@ from picca.training.batches import Batches
 from picca.training.early_stopping import EarlyStopping
 from picca.training.optimiser import Optimiser
 from picca.training.run import open_track
+from picca.training.schedule import TaskSchedule
 from picca.training.settings import TrainerSettings
 from tests import runs
 
@@ -148,3 +149,21 @@ def test_a_logit_scale_that_starts_at_its_cap_trains(data_root, tmp_path):
     options = f"backbone.pretrained={file}", "adapter.train_logit_scale=true", "method=finetune"
     runs.run(tmp_path / "run", runs.toy(data_root, *options))
     assert runs.final_state(tmp_path / "run")["weights"]["logit_scale"] < math.log(100) - 1e-3
+
+
+@pytest.mark.parametrize("method", ["zscl", "zaf", "gift"])
+def test_reference_images_come_from_the_loader_and_change_nothing(method, data_root, tmp_path, monkeypatch):
+    overrides = runs.toy(data_root, *runs.quick(method))
+    with monkeypatch.context() as patch:
+        patch.setattr(TaskSchedule, "reference_rows", lambda *_: None)
+        runs.run(tmp_path / "in the step", overrides)
+    monkeypatch.delattr("picca.training.grad_cache.load_images")
+    runs.run(tmp_path / "ahead", [*overrides, "trainer.workers=1"])
+    runs.assert_identical(tmp_path / "ahead", tmp_path / "in the step")
+
+
+def test_deterministic_kernels_are_for_the_run_that_asks(data_root, tmp_path):
+    for wanted in (True, False):
+        runs.run(tmp_path / str(wanted), runs.toy(data_root, f"trainer.deterministic={wanted}"))
+        assert torch.are_deterministic_algorithms_enabled() == wanted
+    runs.assert_same_losses(tmp_path / "True", tmp_path / "False")

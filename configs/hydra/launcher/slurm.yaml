@@ -8,4 +8,7 @@ cpus_per_task: 8
 mem_gb: 128
 timeout_min: 720
 max_num_timeout: 20  # requeues; each resumes from the last checkpoint
-setup: [export SLURM_KILL_BAD_EXIT=1]
+setup:
+  # When one task ends, the others have a minute to save, requeue or report.
+  - export SLURM_KILL_BAD_EXIT=0 SLURM_WAIT=60
+  - export SRUN_CPUS_PER_TASK=$SLURM_CPUS_PER_TASK  # Slurm 22.05 to 23.02 do not pass it on

@@ -13,6 +13,7 @@ from picca.data.prepare.sources.dated import TIC_SPLIT, YFCC, RedCaps
 from picca.data.prepare.sources.hub import Hub
 from picca.data.prepare.sources.karpathy import Karpathy
 from picca.data.prepare.sources.openmoji import OpenMoji
+from picca.data.prepare.sources.reference_sets import ConceptualCaptions, ImageNetTrain
 from picca.data.prepare.sources.splitting import RandomSplit
 from picca.data.prepare.sources.swaps import Swaps
 from picca.data.prepare.sources.tiny_imagenet import TinyImageNet
@@ -193,6 +194,10 @@ RECORDS = {
     "yfcc": _record(YFCC(), WebDataset(TIC_SPLIT, ["yfcc"], dated=True)),
     "redcaps": _record(RedCaps(), WebDataset(TIC_SPLIT, ["redcaps"], dated=True)),
 
+    # Outside data
+    "imagenet_train": _record(ImageNetTrain(), classes=1_000, names="imagenet", train=1_281_167),
+    "conceptual_captions": _record(ConceptualCaptions(), train=13_443),
+
     # The mini experiments
     "flickr8k": _record(Karpathy("flickr8k", merged={}), _FLICKR8K),
     "flickr8k_swaps": _record(Swaps(Karpathy("flickr8k", merged={})), Swaps(_FLICKR8K)),
@@ -203,6 +208,10 @@ RECORDS = {
     "openmoji": _record(OpenMoji()),
 }
 # fmt: on
+OUTSIDE = (
+    "imagenet_train",
+    "conceptual_captions",
+)  # these have only `train`, and may be any data of one's own
 
 
 def key_for(name: str, track: str) -> str:

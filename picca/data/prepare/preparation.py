@@ -101,7 +101,8 @@ def _is_ours(file: Path) -> bool:
 
 
 def _build(work: Path, recipe: Recipe) -> Path:
-    contents = recipe.source.read(recipe.place) if recipe.place else recipe.source.fetch()
+    source, place, scratch = recipe.source, recipe.place, work / "source"
+    contents = source.read(place._replace(scratch=scratch)) if place else source.fetch_into(scratch)
     own = recipe.place.path if recipe.place and not recipe.record.sources else None
     if own:
         classes = list(map(in_words, contents.classes))

@@ -10,7 +10,7 @@ import pytest
 from picca.data.prepare.catalog import RECORDS
 from picca.data.prepare.sources.hub import Hub
 from picca.testing.toy_data import NAMES
-from tests.sources import card, everything, jpeg, prepare, write_tree
+from tests.sources import card, everything, jpeg, picca_data, prepare, write_tree
 
 
 @pytest.fixture
@@ -250,6 +250,7 @@ def test_openmoji_leaves_out_skin_tones(raw):
 
 
 def test_every_hub_source_is_read_by_the_code_that_downloads(monkeypatch):
+    monkeypatch.setattr("picca.data.prepare.sources.hub.from_hub", lambda repository, folder: folder)
     asked = []
     monkeypatch.setattr(datasets, "load_dataset", lambda name: asked.append(name) or {})
     sources = [source for record in RECORDS.values() for source in record.sources if isinstance(source, Hub)]
@@ -257,3 +258,35 @@ def test_every_hub_source_is_read_by_the_code_that_downloads(monkeypatch):
         with pytest.raises(Exception, match=f"{source.repository} has no train split"):
             source.fetch()
     assert asked == [source.repository for source in sources]
+
+
+def test_a_hub_set_leaves_no_copy_behind(raw, tmp_path, monkeypatch):
+    def download(repository, local_dir, **_):
+        rows = [{"image": {"bytes": jpeg(colour), "path": None}, "text": colour} for colour in NAMES]
+        hub_clone(local_dir, {"train": rows}, {"image": datasets.Image(), "text": datasets.Value("string")})
+
+    monkeypatch.delenv("HF_HUB_OFFLINE")
+    monkeypatch.setattr("huggingface_hub.snapshot_download", download)
+    picca_data("prepare", "kream", "--root", tmp_path / "prepared")
+    left = {
+        it.relative_to(tmp_path).as_posix()
+        for it in tmp_path.rglob("*")
+        if it.is_file() and it.stat().st_size
+    }
+    assert left == {f"prepared/kream/{name}" for name in ("dataset.json", "test.parquet", "train.parquet")}
+
+
+def test_the_reference_sets_are_all_for_training(raw):
+    samples = {name: shard({"0.jpg": "red", "0.txt": name}) for name in ("train", "validation")}
+    write_tree(raw / "cc3m", {f"cc3m-{name}-0000.tar": it for name, it in samples.items()})
+    write_tree(raw / "imagenet/train", {"n01440764/a.JPEG": "red", "n01443537/b.JPEG": "blue"})
+    assert prepare("conceptual_captions", raw) == {"train": [("red", ["validation"])]}
+    assert prepare("imagenet_train", raw) == {"train": [("red", "tench"), ("blue", "goldfish")]}
+
+
+def test_a_reference_set_may_be_any_data_of_ones_own(raw):
+    write_tree(raw, {"a.jpg": "red", "b.jpg": "blue", "mine.csv": "image,caption\na.jpg,one\nb.jpg,two"})
+    assert everything(prepare("conceptual_captions", raw / "mine.csv")) == [
+        ("blue", ["two"]),
+        ("red", ["one"]),
+    ]

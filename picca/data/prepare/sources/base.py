@@ -59,6 +59,7 @@ class Contents:
 class Place(NamedTuple):
     path: Path
     images: Path | None = None  # if they are kept apart from the annotations
+    scratch: Path | None = None  # for temporary copies; it is removed once the set is prepared
 
     def image_folder(self, *usual: str) -> Path:
         """The folder that the user named, else the first usual one that exists, else the source's own."""
@@ -100,6 +101,10 @@ class Source(ABC):
     def fetch(self) -> Contents:
         """Download, then read. Only for a source that `downloads`."""
         raise NotImplementedError
+
+    def fetch_into(self, scratch: Path) -> Contents:
+        """`fetch`, for a source that can keep its download in a folder that is removed afterwards."""
+        return self.fetch()
 
 
 def _in_any_case(path: Path, folder: str) -> list[Path]:

@@ -1,4 +1,4 @@
-"""Downloads that the Hugging Face libraries do not cache."""
+"""Downloading a data set's files."""
 
 import os
 import shutil
@@ -17,6 +17,19 @@ RETRY = "Try again, or bring the files yourself and pass --from."
 def offline() -> bool:
     """Whether HF_HUB_OFFLINE is set. picca applies it to every source."""
     return os.environ.get("HF_HUB_OFFLINE", "").upper() in ("1", "ON", "YES", "TRUE")
+
+
+def from_hub(repository: str, folder: Path, patterns: list[str] | None = None) -> Path:
+    """`folder`, with the repository's files. They bypass HF_HOME, and an interrupted download goes on."""
+    from huggingface_hub import snapshot_download
+
+    if offline():
+        raise PiccaError(
+            f"Cannot download {repository} while HF_HUB_OFFLINE is set. Unset it, or pass --from."
+        )
+    with library_failures(f"download {repository}", RETRY):
+        snapshot_download(repository, repo_type="dataset", local_dir=folder, allow_patterns=patterns)
+    return folder
 
 
 def downloaded(name: str, download: Callable[[Path], object]) -> Path:

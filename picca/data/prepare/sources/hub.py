@@ -3,12 +3,14 @@
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from functools import partial
+from pathlib import Path
 from typing import Any
 
 from picca.data.prepare.sources.base import Contents, Item, Place, Source, library_failures, positions_in
-from picca.data.prepare.sources.downloads import RETRY
+from picca.data.prepare.sources.downloads import RETRY, from_hub
 from picca.data.prepare.sources.splitting import RandomSplit
 from picca.errors import PiccaError
+from picca.files import cache_dir
 
 TRAIN_AND_TEST = {"train": "train", "test": "test"}
 
@@ -37,16 +39,17 @@ class Hub(Source):
         self._columns = [*(captions or [label]), *filter(None, [year])]
 
     def fetch(self) -> Contents:
-        return self._read(self.repository)
+        return self.fetch_into(cache_dir() / "downloads" / self.repository)
+
+    def fetch_into(self, scratch: Path) -> Contents:
+        return self.read(Place(from_hub(self.repository, scratch / "clone"), scratch=scratch))
 
     def read(self, place: Place) -> Contents:
-        return self._read(str(place.path))
-
-    def _read(self, location: str) -> Contents:
         import datasets
 
-        with library_failures(f"load {location}", RETRY):
-            loaded = datasets.load_dataset(location)
+        with library_failures(f"load {place.path}", RETRY):
+            arrow = place.scratch and str(place.scratch / "arrow")
+            loaded = datasets.load_dataset(str(place.path), cache_dir=arrow)
         rule = self._splits
         names = {"train": "train"} if isinstance(rule, RandomSplit) else rule
         parts = {ours: self._part(loaded, theirs) for ours, theirs in names.items()}

@@ -2,6 +2,7 @@
 
 import re
 from collections import Counter, defaultdict
+from pathlib import Path
 
 from picca.data.prepare.sources.base import Contents, Item, Place, Source
 from picca.data.prepare.sources.splitting import draw
@@ -28,6 +29,9 @@ class Swaps(Source):
 
     def fetch(self) -> Contents:
         return _swapped(self._captioned.fetch())
+
+    def fetch_into(self, scratch: Path) -> Contents:
+        return _swapped(self._captioned.fetch_into(scratch))
 
     def read(self, place: Place) -> Contents:
         return _swapped(self._captioned.read(place))

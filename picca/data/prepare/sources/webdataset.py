@@ -14,15 +14,15 @@ from picca.data.prepare.sources.base import (
     Item,
     Place,
     Source,
-    library_failures,
     read_text,
 )
 from picca.data.prepare.sources.dated import year_of
-from picca.data.prepare.sources.downloads import RETRY
+from picca.data.prepare.sources.downloads import from_hub
 from picca.data.prepare.sources.splitting import HashSplit
 from picca.data.prepare.sources.tar_samples import Sample, read_samples
 from picca.data.prepare.sources.walking import shallow_files
 from picca.errors import PiccaError
+from picca.files import cache_dir
 
 log = logging.getLogger(__name__)
 
@@ -84,12 +84,11 @@ class HubShards(Source):
         self.folders, self._splits, self._caveat = (self.repository,), splits, caveat
 
     def fetch(self) -> Contents:
-        from huggingface_hub import snapshot_download
+        return self.fetch_into(cache_dir() / "downloads" / self.repository)
 
+    def fetch_into(self, scratch: Path) -> Contents:
         wanted = ["*.txt", *(f"{split}/*" for split in self._splits)]
-        with library_failures(f"download {self.repository}", RETRY):
-            folder = snapshot_download(self.repository, repo_type="dataset", allow_patterns=wanted)
-        return self.read(Place(Path(folder)))
+        return self.read(Place(from_hub(self.repository, scratch, wanted)))
 
     def read(self, place: Place) -> Contents:
         for split in self._splits:

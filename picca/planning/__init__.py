@@ -1,0 +1,1 @@
+"""What the grids will need, worked out from their configs alone."""

@@ -1,0 +1,57 @@
+"""A run that several grids share is trained once. The other grids get a copy of its folder."""
+
+import hashlib
+import json
+import os
+import shutil
+from pathlib import Path
+from typing import Any
+
+from picca.config_keys import defining
+from picca.files import make_folder, write_atomically
+from picca.runs.folder import RunFolder
+
+INDEX = ".finished"
+
+
+def run_key(config: dict[str, Any]) -> str:
+    """Equal for two configs that train the same model on the same data."""
+    root = Path(config["data"]["root"]).expanduser().resolve()
+    settings = defining({key: it for key, it in config.items() if key != "choices"})
+    return hashlib.sha256(json.dumps([settings, str(root)], sort_keys=True).encode()).hexdigest()[:24]
+
+
+class Twins:
+    def __init__(self, grids: Path) -> None:
+        """`grids` holds a folder for each grid."""
+        self._grids = grids.expanduser().absolute()
+
+    def find(self, config: dict[str, Any]) -> RunFolder | None:
+        if not (entry := self._grids / INDEX / run_key(config)).is_file():
+            return None
+        twin = RunFolder(self._grids / entry.read_text(encoding="utf-8"))
+        return twin if twin.finished and run_key(twin.read_config()) == entry.name else None
+
+    def add(self, folder: RunFolder, config: dict[str, Any]) -> None:
+        if not self.find(config):
+            make_folder(self._grids / INDEX)
+            write_atomically(
+                self._grids / INDEX / run_key(config), os.path.relpath(folder.path, self._grids).encode()
+            )
+
+
+def copy_run(twin: RunFolder, folder: RunFolder, label: str | None) -> None:
+    """Checkpoints are hard links where the disk has them, so either folder may be removed."""
+    for file in twin.checkpoints.glob("*.safetensors"):
+        _link(file, folder.checkpoints / file.name)
+    for file in filter(Path.exists, (twin.steps, twin.certificate)):
+        shutil.copy(file, folder.path)
+    results = twin.read_results()
+    folder.write_results(results | {"config": results["config"] | {"label": label}})
+
+
+def _link(source: Path, target: Path) -> None:
+    try:
+        os.link(source, target)
+    except OSError:
+        shutil.copy(source, target)
