@@ -63,7 +63,11 @@ CONF
 stop() {
     timeout 20 scancel --user "$(id -un)" --signal KILL --full || true
     for daemon in slurmd slurmctld munged; do
-        if [ -f $daemon.pid ]; then kill "$(cat $daemon.pid)" || true; fi
+        [ -f $daemon.pid ] && kill "$(cat $daemon.pid)" || continue
+        for _ in $(seq 100); do
+            [ -f $daemon.pid ] || break
+            sleep 0.1
+        done
     done
 }
 

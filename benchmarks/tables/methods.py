@@ -1,8 +1,8 @@
-"""The methods on clip_mtil and clip_cil, and how each was tuned."""
+"""How each method was tuned."""
 
 from benchmarks.study import comparison
 from benchmarks.study.search import Search
-from benchmarks.tables.cells import Tables, rows_table, scores, table
+from benchmarks.tables.cells import Tables, scores, table
 
 
 def tuning() -> str:
@@ -29,9 +29,4 @@ def _ranges(search: Search) -> str:
     return ", ".join(f"{name} {' to '.join(both)}" for name, both in ends.items())
 
 
-TABLES: Tables = {
-    "methods": lambda: rows_table(comparison.test_rows(), "learnt", "last", "avg", "transfer", "af", "pd"),
-    "methods_in_brief": lambda: rows_table(comparison.test_rows(), "last", "transfer", "pd"),
-    "methods_on_cil": lambda: rows_table(comparison.test_rows("clip_cil"), "last", "avg", "af", "pd"),
-    "tuning": tuning,
-}
+TABLES: Tables = {"tuning": tuning}

@@ -7,7 +7,7 @@ from omegaconf import OmegaConf
 
 from benchmarks.study import comparison
 from benchmarks.study.search import Setting
-from benchmarks.tables import class_incremental, fidelity, methods, speed, trial, zero_shot
+from benchmarks.tables import class_incremental, fidelity, head, methods, speed, trial, zero_shot
 
 ROOT = Path(__file__).parents[2]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
@@ -15,6 +15,7 @@ TUNED = ROOT / "configs/tuned/clip"
 TABLES = (
     class_incremental.TABLES
     | fidelity.TABLES
+    | head.TABLES
     | methods.TABLES
     | speed.TABLES
     | trial.TABLES

@@ -15,7 +15,7 @@ class WithMishaps(PiCCA):
             with (folder / "steps").open("a") as steps:
                 steps.write(".")
         if (folder / "slow").exists():
-            time.sleep(2)
+            time.sleep(4)
         if (folder / f"raise in {rank}").exists():
             raise ZeroDivisionError(f"a bug in rank {rank}")
         if (folder / f"kill {rank}").exists():

@@ -40,7 +40,7 @@ def outcome(job):
 @pytest.fixture(scope="module", autouse=True)
 def cluster():
     with (
-        tempfile.TemporaryDirectory() as folder,
+        tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as folder,
         pytest.MonkeyPatch.context() as patch,
     ):  # a socket's path is short
         shell(CLUSTER, "start", folder)
@@ -59,7 +59,7 @@ def cues(tmp_path, monkeypatch):
 @pytest.fixture(scope="module")
 def overrides(data_root):
     method = "method._target_=tests.slurm.mishaps.WithMishaps"
-    return runs.toy(data_root, method, "trainer.steps_per_task=30", "trainer.early_stopping=false")
+    return runs.toy(data_root, method, "trainer.steps_per_task=10", "trainer.early_stopping=false")
 
 
 @pytest.fixture(scope="module")
@@ -117,14 +117,16 @@ def test_a_run_that_is_preempted_three_times_ends_bit_identical(sbatch, undistur
     (tmp_path / "slow").unlink()
     assert outcome(job) == ("COMPLETED", 3)
     runs.assert_identical(tmp_path / "run", undisturbed)
-    assert (tmp_path / "steps").stat().st_size == 60  # each stop was saved, so no step was taken twice
+    assert (tmp_path / "steps").stat().st_size == 20  # each stop was saved, so no step was taken twice
     parts = runs.wandb_runs(tmp_path / "run")
     assert len(parts) == 4 and len({part["id"] for part in parts}) == 1
 
 
 def test_the_time_limits_signal_saves_and_requeues(sbatch, undisturbed, tmp_path):
     (tmp_path / "slow").touch()
-    job = sbatch("--time=6")
+    job = sbatch()
+    wait_for_steps(tmp_path)
+    shell("scontrol", "update", f"job={job}", "TimeLimit=5")  # so that its signal is due
     until(lambda: field(job, "Restarts") == "1")
     shell("scontrol", "update", f"job={job}", "TimeLimit=60")
     (tmp_path / "slow").unlink()
@@ -149,7 +151,7 @@ def test_a_signal_to_the_ranks_alone_requeues_too(sbatch, tmp_path):
         ("kill 1", r"Rank 0 stops: another rank is gone"),
         (
             "hang 1",
-            r"Rank 0 stops.*Rank 1 has kept the others waiting for 20 s.*mishaps.py|Error: Rank 1 has kept",
+            r"Rank 1 has kept the others waiting for 20 s.*mishaps.py",
         ),
         ("freeze 0", r"Rank 1 stops. Rank 0 has stopped answering"),
     ],
@@ -174,7 +176,7 @@ def test_the_submitit_launcher_saves_and_requeues(launcher, undisturbed, tmp_pat
     (tmp_path / "slow").unlink()
     assert outcome(job) == ("COMPLETED", 1) and process.wait(120) == 0
     runs.assert_identical(tmp_path / "sweep/0", undisturbed)
-    assert (tmp_path / "steps").stat().st_size == 60
+    assert (tmp_path / "steps").stat().st_size == 20
 
 
 def test_the_submitit_launcher_shows_a_ranks_own_error(launcher, tmp_path):

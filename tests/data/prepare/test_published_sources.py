@@ -250,9 +250,9 @@ def test_openmoji_leaves_out_skin_tones(raw):
 
 
 def test_every_hub_source_is_read_by_the_code_that_downloads(monkeypatch):
-    monkeypatch.setattr("picca.data.prepare.sources.hub.from_hub", lambda repository, folder: folder)
+    monkeypatch.setattr("picca.data.prepare.sources.hub.from_hub", lambda repository, _: repository)
     asked = []
-    monkeypatch.setattr(datasets, "load_dataset", lambda name: asked.append(name) or {})
+    monkeypatch.setattr(datasets, "load_dataset", lambda name, **_: asked.append(name) or {})
     sources = [source for record in RECORDS.values() for source in record.sources if isinstance(source, Hub)]
     for source in sources:
         with pytest.raises(Exception, match=f"{source.repository} has no train split"):

@@ -1,0 +1,86 @@
+"""picca_head beside its rivals: on each track, in other conditions, and without each of its parts."""
+
+from pathlib import Path
+from statistics import fmean
+
+from benchmarks.study import comparison, head
+from benchmarks.study.search import Job
+from benchmarks.tables.cells import Results, Tables, finished, hardware, rows_table, scores, table
+from picca.report import plots
+from picca.report.collection import Row, Run
+from picca.report.styles import Styles
+from picca.runs.disclosure import disclosure_cells
+from picca.runs.folder import RunFolder
+
+ABLATED = {
+    "picca_head": "picca_head",
+    "picca_head_frozen": "without training the encoders (picca_head_frozen)",
+    "last_layer": "frozen, and without the middle layers",
+    "diagonal": "frozen, and with a diagonal covariance",
+    "fixed_mixture": "frozen, and with the middle candidates in place of a fitted mixture",
+    "no_text": "frozen, and without the text logits",
+    "rail": "rail",
+}
+
+
+def rows(condition: str) -> dict[str, list[Job]]:
+    """With the rows that the comparison of all methods has on the same experiment."""
+    return head.rows(condition) | (comparison.test_rows(condition) if condition in comparison.TUNING else {})
+
+
+def side_by_side(methods: tuple[str, ...], conditions: dict[str, str], *keys: str) -> str:
+    """A row for each method, and `keys` under each condition. The state is that of its first condition."""
+    lines, every, untrained = [], [], {}
+    for method in methods:
+        done = {
+            title: runs for title, it in conditions.items() if (runs := finished(rows(it).get(method, ())))
+        }
+        if not done:
+            continue
+        line: Results = {
+            "Method": method,
+            "Seeds": ", ".join(str(len(done.get(it, ()))) for it in conditions),
+        }
+        for title in conditions:
+            cells = scores(done.get(title, ()), *keys)
+            line |= {f"{title}: {key}": it if title in done else "not run" for key, it in cells.items()}
+        lines.append(line | disclosure_cells(next(iter(done.values()))))
+        every += [run for runs in done.values() for run in runs]
+        untrained |= {title: fmean(runs[0]["zero_shot"]) for title, runs in done.items()}
+    before = ", ".join(f"{score:.2f} on {title}" for title, score in untrained.items())
+    return table(lines, f"On {hardware(every)}. Before any training, the mean score is {before}.")
+
+
+def ablation() -> str:
+    done = {name: runs for name, job in head.ablations().items() if (runs := finished([job]))}
+    lines = [
+        {"Method": ABLATED[name], **scores(runs, "last", "avg"), **disclosure_cells(runs)}
+        for name, runs in done.items()
+    ]
+    return table(lines, f"On {hardware(runs[0] for runs in done.values())}.")
+
+
+def cost_plot() -> bytes:
+    """Of clip_xtail, whose rows all ran on one machine."""
+    done = {name: finished(jobs) for name, jobs in rows("clip_xtail").items()}
+    drawn = [Row(name, [Run(RunFolder(Path()), it) for it in runs]) for name, runs in done.items() if runs]
+    return plots.png(plots.pareto(drawn, "last", Styles(done), plots.RUN_COSTS))
+
+
+_MAIN = {"MTIL": "clip_mtil", "X-TAIL": "clip_xtail"}
+_CAPTIONS = {"VLCL": "clip_vlcl", "ConStruct-VL": "clip_construct_vl", "TiC": "clip_tic"}
+_OTHERWISE = {
+    "MTIL reversed": "clip_mtil_reversed",
+    "X-TAIL, 1 shot": "clip_xtail_1_shot",
+    "X-TAIL, 4 shots": "clip_xtail_4_shots",
+}
+TABLES: Tables = {
+    "methods_in_brief": lambda: side_by_side(head.CLASSIFIERS, _MAIN, "last", "transfer"),
+    "methods": lambda: rows_table(rows("clip_mtil"), "learnt", "last", "avg", "transfer", "af", "pd"),
+    "methods_on_xtail": lambda: rows_table(rows("clip_xtail"), "last", "avg", "transfer", "af", "pd"),
+    "methods_on_cil": lambda: rows_table(rows("clip_cil"), "last", "avg", "af", "pd"),
+    "methods_on_captions": lambda: side_by_side(head.ENCODERS, _CAPTIONS, "last", "pd"),
+    "other_conditions": lambda: side_by_side(head.CLASSIFIERS, _OTHERWISE, "last"),
+    "cifar100": lambda: rows_table(rows("cifar100"), "last", "avg", "af"),
+    "head_ablation": ablation,
+}
