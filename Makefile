@@ -41,8 +41,8 @@ $(GRIDS): $(INSTALLED)
 table1: $(if $(GRID_ALONE),,table1_rail)
 
 plan: $(INSTALLED) ## Show the grids' runs, data, disk and GPU hours; GRID='table1 table2' takes some
-	$(BIN)/picca plan scale=$(SCALE) scale.out=$(OUT) data.root=$(DATA) $(if $(SEEDS),seed=$(SEEDS)) $(ARGS) \
-	    $(foreach grid,$(GRID) $(if $(filter table1,$(GRID)),table1_rail),--grid $(grid))
+	$(BIN)/picca plan scale=$(SCALE) scale.out=$(OUT) data.root=$(DATA) trainer.devices=$(DEVICES) \
+	    $(if $(SEEDS),seed=$(SEEDS)) $(ARGS) $(foreach grid,$(GRID) $(if $(filter table1,$(GRID)),table1_rail),--grid $(grid))
 
 paper: $(INSTALLED) ## Run every grid, and list those that failed
 	@failed=; for grid in $(GRIDS); do \

@@ -2,6 +2,7 @@
 
 import io
 import json
+import tarfile
 
 import numpy as np
 from PIL import Image
@@ -69,3 +70,12 @@ def everything(splits):
 
 def card(tmp_path, name):
     return json.loads((tmp_path / "prepared" / name / "dataset.json").read_text())
+
+
+def tar(members):
+    with tarfile.open(fileobj=(file := io.BytesIO()), mode="w") as archive:
+        for name, content in members:
+            member = tarfile.TarInfo(name)
+            member.size = len(content)
+            archive.addfile(member, io.BytesIO(content))
+    return file.getvalue()

@@ -14,6 +14,7 @@ from picca.cli.composition import CONFIG_DIR, job_folder, options_of
 from picca.cli.main import parser
 from picca.config_keys import defining
 from picca.planning.costs import cost_of
+from picca.testing import toy_data
 from tests import runs
 
 ROOT = Path(__file__).parents[1]
@@ -147,3 +148,13 @@ def test_the_paper_goes_on_past_a_failed_grid_and_lists_the_failures(tmp_path):
     done = subprocess.run(["make", "paper", *variables], cwd=ROOT, capture_output=True, text=True)
     assert done.returncode and "These grids failed: table1_rail\n" in done.stderr
     assert re.findall("ran grid=(.*)", done.stdout) == ["table1_rail", "table1", "mtil"]
+
+
+def test_a_run_on_data_that_has_changed_since_is_not_copied(tmp_path):
+    small = "scale=mini", f"scale.out={tmp_path}", f"data.root={tmp_path}", "backbone=debug", "tuned=none"
+    small += "track.tasks=[mine]", "track.held_out=[]", "method=zero_shot", "logger=none"
+    for grid, rows in ("mtil", 4), ("overhead", 6):
+        toy_data.write_classification(tmp_path / "mine", ["red", "blue"], sizes=[("test", rows)])
+        runs.train(f"grid={grid}", *small)
+        (folder,) = tmp_path.glob(f"mini/{grid}/*/")
+        assert runs.results(folder)["split_sizes"]["mine"]["test"] == rows

@@ -22,7 +22,7 @@ from picca.runs.twins import Twins, copy_run
 from picca.training.config import build_experiment
 from picca.training.continuation import hand_over
 from picca.training.experiment import Experiment
-from picca.training.run import run_experiment
+from picca.training.run import has_the_inputs_of, run_experiment
 
 log = logging.getLogger(__name__)
 
@@ -68,7 +68,8 @@ def run_job(
         if is_main:
             stack.enter_context(folder.claimed())
             _settle_config(folder, experiment, config.get("choices", {}))
-        if twins and not folder.has_progress and (twin := twins.find(experiment.config())):
+        twin = twins and not folder.has_progress and twins.find(experiment.config())
+        if twin and has_the_inputs_of(experiment, twin.read_results()):
             log.info("Copied from %s, which is the same run", twin.path)
             copy_run(twin, folder, experiment.settings.label)
         if world.from_main(folder.finished) if world else folder.finished:
@@ -77,7 +78,7 @@ def run_job(
             experiment.code_versions(results.get("code", ()), folder.path)  # warns of a change
         else:
             results = _launch(experiment, folder, world)
-        if twins:
+        if twins and (twin or not twins.find(experiment.config())):
             twins.add(folder, experiment.config())
 
     if is_main:

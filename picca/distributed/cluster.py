@@ -14,7 +14,7 @@ import torch.distributed as dist
 from picca.distributed.devices import choose_device
 from picca.distributed.watchdog import Watchdog, exit_at_once
 from picca.distributed.world import World
-from picca.errors import PiccaError, Stopped, first_line
+from picca.errors import PiccaError, first_line
 
 # Long enough for one rank to download weights or unpack data while the others wait.
 TIMEOUT = timedelta(hours=1)
@@ -36,8 +36,9 @@ def assigned_rank() -> RankInfo | None:
         size = int(env["WORLD_SIZE"])
         local_rank, local_size = int(env.get("LOCAL_RANK", 0)), int(env.get("LOCAL_WORLD_SIZE", size))
         return RankInfo(int(env["RANK"]), size, local_rank, local_size) if size > 1 else None
-    # A batch script and salloc's shell also see SLURM_NTASKS, but are one process until they call srun.
-    if "SLURM_PROCID" in env and 0 <= int(env.get("SLURM_STEP_ID", -1)) < FIRST_SPECIAL_STEP:
+    # A batch script and an interactive shell see SLURM_NTASKS, but are one process until they call srun.
+    in_a_step = 0 <= int(env.get("SLURM_STEP_ID", -1)) < FIRST_SPECIAL_STEP and "SLURM_PTY_PORT" not in env
+    if "SLURM_PROCID" in env and in_a_step:
         size = int(env.get("SLURM_STEP_NUM_TASKS") or env.get("SLURM_NTASKS", "1"))
         local_size = -(-size // _slurm_nodes())
         if size > 1:
@@ -55,19 +56,14 @@ def join_assigned_group(rank_info: RankInfo, accelerator: str) -> World:
 
 @contextmanager
 def assigned_job(rank_info: RankInfo, accelerator: str, hang_timeout: int) -> Iterator[World]:
-    """One job in the launcher's group. No rank leaves before rank 0 has saved, or srun might kill it."""
+    """One job in the launcher's group."""
     if not all(it.in_step for it in _WATCHDOGS):
         raise PiccaError("An earlier job of this sweep failed in only some ranks. Run the sweep again.")
     world = join_assigned_group(rank_info, accelerator)
     _WATCHDOGS.append(watchdog := Watchdog(world, _attempt(_assigned_store(rank_info)), hang_timeout))
     try:
-        with watchdog.watching(), watchdog.sharing_failures():
-            try:
-                yield world
-            except Stopped:
-                world.barrier()
-                raise
-            world.barrier()
+        with watchdog.watching(), watchdog.sharing_failures(), world.leaving_together():
+            yield world
     except (Exception, KeyboardInterrupt):
         atexit.register(exit_at_once)  # it runs before destroy_process_group
         raise
@@ -106,7 +102,8 @@ def _attempt(store: dist.Store) -> dist.Store:
 @cache
 def _assigned_store(rank_info: RankInfo) -> dist.Store:
     if "SLURM_JOB_ID" in os.environ:
-        os.environ.setdefault("MASTER_PORT", str(20_000 + int(os.environ["SLURM_JOB_ID"]) % 10_000))
+        job, step = int(os.environ["SLURM_JOB_ID"]), int(os.environ.get("SLURM_STEP_ID", "0"))
+        os.environ.setdefault("MASTER_PORT", str(20_000 + (job + 997 * step) % 10_000))
         if "MASTER_ADDR" not in os.environ:
             os.environ["MASTER_ADDR"] = _first_slurm_node()
     try:

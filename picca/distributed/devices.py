@@ -1,5 +1,6 @@
 """Choosing a process's device, and saying what to install if torch cannot use it."""
 
+import logging
 import os
 import re
 import warnings
@@ -9,12 +10,16 @@ import torch
 
 from picca.errors import PiccaError, first_line
 
+log = logging.getLogger(__name__)
+
 # torch's build for drivers before 580 and for GPUs before Turing. It has no kernels past Hopper.
 OLDER_BUILD = "https://download.pytorch.org/whl/cu126"
 
 
 def choose_device(accelerator: str, local_rank: int = 0) -> torch.device:
     gpus = torch.cuda.device_count()
+    if accelerator == "auto" and not gpus and os.environ.get("SLURM_GPUS_ON_NODE"):
+        log.warning("This job has GPUs, but torch %s sees none, and uses the CPU.", torch.__version__)
     if accelerator == "cpu" or (accelerator == "auto" and not gpus):
         return torch.device("cpu")
     if not gpus:

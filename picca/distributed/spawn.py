@@ -106,9 +106,8 @@ def _run_rank(
     multiprocessing.set_start_method(None, force=True)
     try:
         world = join_group(rank_info, accelerator, shared := dist.FileStore(store, rank_info.size))
-        with Watchdog(world, shared, hang_timeout).watching():
+        with Watchdog(world, shared, hang_timeout).watching(), world.leaving_together():
             result = work(world)
-            world.barrier()
         parent.send(result)
         dist.destroy_process_group()
     except Stopped as stopped:

@@ -13,7 +13,7 @@ import torch
 import torch.distributed as dist
 from torch import Tensor
 
-from picca.errors import PiccaError, first_line
+from picca.errors import PiccaError, Stopped, first_line
 
 
 class PeerLostError(PiccaError):
@@ -61,7 +61,14 @@ class World:
             with self._together():
                 dist.all_reduce(tensor)
 
-    def barrier(self) -> None:
+    @contextmanager
+    def leaving_together(self) -> Iterator[None]:
+        """After a finish or a stop, wait for rank 0 to save. It may be killed once another has ended."""
+        try:
+            yield
+        except Stopped:
+            self.max(0)
+            raise
         self.max(0)
 
     def own_cores(self) -> int:

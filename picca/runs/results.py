@@ -93,14 +93,7 @@ def summarise(
         "comparable": not departures,
         "departures": departures,
         "split_sizes": track.describe(),
-        "data": {
-            name: {
-                "fingerprints": track.fingerprints()[name],
-                "skipped_images": sum(split.pack.skipped for split in dataset.splits.values()),
-                "card": dataset.card,
-            }
-            for name, dataset in track.datasets.items()
-        },
+        "data": described_data(track),
         "timing": {
             "seconds_per_step": statistics.median(history.step_seconds) if history.step_seconds else None,
             "training_seconds": sum(history.step_seconds),
@@ -109,6 +102,18 @@ def summarise(
         },
         "outline": [outline(task) for task in track.tasks],
         "config": config,
+    }
+
+
+def described_data(track: Track) -> dict[str, Any]:
+    fingerprints = track.fingerprints()
+    return {
+        name: {
+            "fingerprints": fingerprints[name],
+            "skipped_images": sum(split.pack.skipped for split in dataset.splits.values()),
+            "card": dataset.card,
+        }
+        for name, dataset in track.datasets.items()
     }
 
 

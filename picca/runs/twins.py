@@ -12,13 +12,18 @@ from picca.files import make_folder, write_atomically
 from picca.runs.folder import RunFolder
 
 INDEX = ".finished"
+# These leave the model as it is, but not the times, the memory or the step log that a grid may be after.
+MEASURED = ("accelerator", "devices", "micro_batch_size", "deterministic", "log_term_gradients")
 
 
 def run_key(config: dict[str, Any]) -> str:
-    """Equal for two configs that train the same model on the same data."""
+    """Equal for two configs of the same run. The files that they name may have changed in between."""
     root = Path(config["data"]["root"]).expanduser().resolve()
     settings = defining({key: it for key, it in config.items() if key != "choices"})
-    return hashlib.sha256(json.dumps([settings, str(root)], sort_keys=True).encode()).hexdigest()[:24]
+    measured = list(map(config["trainer"].get, MEASURED))
+    return hashlib.sha256(json.dumps([settings, measured, str(root)], sort_keys=True).encode()).hexdigest()[
+        :24
+    ]
 
 
 class Twins:
@@ -33,11 +38,10 @@ class Twins:
         return twin if twin.finished and run_key(twin.read_config()) == entry.name else None
 
     def add(self, folder: RunFolder, config: dict[str, Any]) -> None:
-        if not self.find(config):
-            make_folder(self._grids / INDEX)
-            write_atomically(
-                self._grids / INDEX / run_key(config), os.path.relpath(folder.path, self._grids).encode()
-            )
+        make_folder(self._grids / INDEX)
+        write_atomically(
+            self._grids / INDEX / run_key(config), os.path.relpath(folder.path, self._grids).encode()
+        )
 
 
 def copy_run(twin: RunFolder, folder: RunFolder, label: str | None) -> None:

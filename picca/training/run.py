@@ -21,7 +21,7 @@ from picca.runs.disclosure import declared
 from picca.runs.folder import RunFolder
 from picca.runs.monitor import Monitor, monitor_run
 from picca.runs.provenance import provenance, reset_peak_memory
-from picca.runs.results import summarise
+from picca.runs.results import described_data, summarise
 from picca.seeds import seeded
 from picca.storage import save_state
 from picca.tracks.task import Task
@@ -112,6 +112,21 @@ def run_experiment(experiment: Experiment, folder: RunFolder, world: World) -> d
             folder.write_results(results)
             trainer.monitor.results(results)
     return results
+
+
+def has_the_inputs_of(experiment: Experiment, results: dict[str, Any]) -> bool:
+    """Whether its data, weights and code are now, by content, those that gave `results`."""
+    settings, track = experiment.settings, open_track(experiment)
+    weights = (backbone := load_backbone(settings.backbone)).fingerprint()
+    encoder = DualEncoder(backbone, settings.adapter, settings.seed)
+    outside = build_learner(experiment, track, World(encoder.device), encoder).method.run.outside
+    now = {
+        "data": described_data(track),
+        "weights": weights,
+        "outside_data": outside,
+        "code": experiment.code_versions(),
+    }
+    return all(results.get(key) == value for key, value in now.items())
 
 
 def open_track(experiment: Experiment, earlier: EarlierRun | None = None) -> Track:

@@ -118,13 +118,28 @@ class Trainer:
             self._optimiser.close()
             if self._stopping.best_state is not None:
                 self.learner.load_state_dict(self._stopping.best_state)
+        self._end_task(task)
         self.history.steps.append(
             {"run": self.position.step, "kept": self._stopping.best_step or self.position.step}
         )
-        with self.embedder.stop.postponed(), self.learner.at_boundary(task, "end"):
-            method.end_task(task, self.embedder)
         self.history.state_mb[task.name] = self.learner.state_mb()
         self._optimiser, self._stopping = None, EarlyStopping()
+
+    def _end_task(self, task: Task) -> None:
+        """The hook may embed a whole task, and outlast a time limit. A stop saves the state before it."""
+        method, position = self.learner.method, self.position
+        before = (
+            self.state_dict()
+            if self.world.is_main and position.step and method.overrides("end_task")
+            else None
+        )
+        try:
+            with self.learner.at_boundary(task, "end"):
+                method.end_task(task, self.embedder)
+        except Stopped:
+            if before:
+                self.save(before, position.finished_tasks, position.step)
+            raise
 
     def _probe(self, task: Task) -> None:
         if self.learner.method.overrides("probe") and (schedule := self._schedule(task)):

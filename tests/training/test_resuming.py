@@ -131,3 +131,19 @@ def test_it_goes_on_with_another_number_of_devices(data_root, tmp_path, processe
 def test_a_checkpoint_holds_only_what_trains(reference):
     weights = runs.final_state(reference)["weights"]
     assert weights and all(".lora_" in name for name in weights)
+
+
+@pytest.mark.parametrize("method", ["picca_head", "picca_head_frozen"])
+def test_a_stop_cuts_a_long_end_of_task_short_and_loses_no_step(method, data_root, tmp_path, processes):
+    overrides = runs.toy(
+        data_root, f"method={method}", "trainer.steps_per_task=6", "trainer.validate_every=2"
+    )
+    runs.run(tmp_path / "whole", overrides)
+    target = "picca.methods.parts.mixed_head:MixedHead.add"
+    assert (
+        interrupt(processes, tmp_path / "cut", overrides, target, 2, signal.SIGUSR1) == 128 + signal.SIGUSR1
+    )
+    latest = Checkpoints(tmp_path / "cut/checkpoints").paths()[-1].stem
+    assert latest == ("task-02-step-000006" if method == "picca_head" else "task-01-end")
+    runs.resume(tmp_path / "cut")
+    runs.assert_identical(tmp_path / "cut", tmp_path / "whole")

@@ -7,6 +7,7 @@ gpus_per_node: ${trainer.devices}
 cpus_per_task: 8
 mem_gb: 128
 timeout_min: 720
+signal_delay_s: 300  # before the time limit, to save
 max_num_timeout: 20  # requeues; each resumes from the last checkpoint
 setup:
   # When one task ends, the others have a minute to save, requeue or report.

@@ -4,11 +4,11 @@ import hashlib
 import logging
 import re
 import unicodedata
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
-from picca.data.prepare.class_names import WORDNET_ID
+from picca.data.prepare.class_names import WORDNET_ID, spelling
 from picca.data.prepare.shards import Shards
 from picca.data.prepare.sources.base import Item, read_text, splits_named_in
 from picca.data.prepare.sources.walking import is_image, shallow_files
@@ -53,6 +53,9 @@ def review_classes(classes: Sequence[str], source: Path) -> None:
         log.warning(
             "The classes of %s begin with numbers, as %r does, and so will prompts", source, classes[0]
         )
+    alike = [name for name, count in Counter(map(spelling, classes)).items() if count > 1]
+    if alike:
+        log.warning("Several classes of %s are called %s, so their prompts will tie", source, _some(alike))
     if ids := list(filter(WORDNET_ID.fullmatch, classes)):
         log.warning("picca has no name for the WordNet id %s, so prompts will say just that", _some(ids))
     if foreign := [name for name in classes if any(map(_is_not_latin, name))]:

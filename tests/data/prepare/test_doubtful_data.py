@@ -4,13 +4,14 @@ import re
 import shlex
 
 import datasets
+import pandas as pd
 import pytest
 from PIL import Image
 
 from picca.errors import PiccaError
 from picca.testing.toy_data import encode, write_split
 from tests import runs
-from tests.sources import everything, jpeg, picca_data, prepare, rows, write_tree
+from tests.sources import everything, jpeg, picca_data, prepare, rows, tar, write_tree
 
 FOUR = {"a.jpg": "red", "b.jpg": "blue", "c.jpg": "green", "d.jpg": "white"}
 PETS = {"cat/a.jpg": "red", "cat/b.jpg": "blue", "dog/c.jpg": "green", "dog/d.jpg": "white"}
@@ -54,6 +55,42 @@ REFUSED = {
         table("label,is_train", "a,1", "b,1", "a,0", "b,0"),
         "`is_train` .* looks like a split",
     ),
+    "classes called train and eval": (renamed(PETS, cat="train", dog="eval"), "splits or shards"),
+    "captions in folders that suggest splits": (
+        renamed(PETS | {name[:-3] + "txt": "a pet" for name in PETS}, cat="train2017", dog="val2017"),
+        "different splits' folders",
+    ),
+    "Parquet in folders that suggest splits": (
+        {
+            f"cc3m_{split}/00000.parquet": pd.DataFrame(
+                {"jpg": [jpeg(colour)], "caption": ["a"]}
+            ).to_parquet()
+            for split, colour in (("train", "red"), ("val", "blue"))
+        },
+        "different splits' folders",
+    ),
+    "a split without its metadata": (
+        renamed(PETS, cat="train", dog="test") | {"train/metadata.csv": "file_name,text\na.jpg,x\nb.jpg,y"},
+        "test has images and no metadata",
+    ),
+    "two tables of one split": (
+        FOUR | {f"{name}.csv": "image,text\na.jpg,x" for name in ("train", "test", "test_ood")},
+        "both of the test split",
+    ),
+    "a Flickr list for each split": (
+        {f"{split}/captions.txt": "image,caption\na.jpg,x" for split in ("train", "test")},
+        "of different splits",
+    ),
+    "COCO ids that repeat": (
+        FOUR
+        | {"captions_all.json": {"images": [{"id": 1, "file_name": it} for it in FOUR], "annotations": []}},
+        "have one id",
+    ),
+    "splits inside one shard": (
+        {"0.tar": tar([(f"{it}/a.{end}", b"x") for it in ("train", "test") for end in ("jpg", "txt")])},
+        "train/a and test/a are of different splits",
+    ),
+    "a caption in Latin-1": ({"0.tar": tar([("a.jpg", b"x"), ("a.txt", b"caf\xe9")])}, "a.txt.* not UTF-8"),
     "boxes beside images": ({"a.jpg": "red", "a.txt": "0 0.5 0.5 0.1 0.2"}, "only numbers"),
 }
 

@@ -1,13 +1,11 @@
 """The field's layouts, as their tools write them. Each is read without a flag."""
 
-import io
 import json
-import tarfile
 
 import pandas as pd
 import pytest
 
-from tests.sources import card, everything, jpeg, prepare, write_tree
+from tests.sources import card, everything, jpeg, prepare, tar, write_tree
 
 TRAIN, TEST = ("red", "blue", "green"), ("white", "black")
 CAPTIONED = {
@@ -15,15 +13,6 @@ CAPTIONED = {
     "test": [(colour, [f"a {colour} kite, high up"]) for colour in TEST],
 }
 ROWS = [(split, colour, caption) for split, rows in CAPTIONED.items() for colour, (caption,) in rows]
-
-
-def tar(members):
-    with tarfile.open(fileobj=(file := io.BytesIO()), mode="w") as archive:
-        for name, content in members:
-            member = tarfile.TarInfo(name)
-            member.size = len(content)
-            archive.addfile(member, io.BytesIO(content))
-    return file.getvalue()
 
 
 def of(split):

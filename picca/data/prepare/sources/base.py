@@ -6,6 +6,7 @@ from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
+from functools import cache
 from pathlib import Path
 from typing import Any, NamedTuple, TypeVar
 
@@ -121,6 +122,25 @@ def splits_named_in(name: str) -> list[str]:
 def split_folder_of(name: str) -> str | None:
     """The split that a relative path lies in, if one of its folders is called just that."""
     return next(filter(None, map(SPLIT_NAMES.get, name.lower().split("/")[:-1])), None)
+
+
+def split_suggested_by(folder: str) -> str | None:
+    """The split that a name such as `val2017`, `cc3m_train` or `eval_set` points to."""
+    is_eval = re.search(r"(?<![a-z])eval(uation)?(?![a-z])", folder.lower())
+    return next(iter(splits_named_in(folder)), "val" if is_eval else None)
+
+
+def refuse_to_mix_splits(names: Iterable[str], source: Path) -> None:
+    """Refuse to draw a split over relative paths whose folders suggest one."""
+    suggested = cache(split_suggested_by)
+    examples = {next(filter(None, map(suggested, name.split("/")[:-1])), None): name for name in names}
+    examples.pop(None, None)
+    if len(examples) > 1:
+        raise PiccaError(
+            f"In {source}, {' and '.join(examples.values())} lie in different splits' folders, which a new "
+            "split would mix. Give a table a `split` column, or call the folders train, val and test. "
+            "To draw a new split anyway, add --test-fraction 0.2."
+        )
 
 
 def read_text(file: Path) -> str:

@@ -6,7 +6,7 @@ import unicodedata
 from dataclasses import replace
 from pathlib import Path
 
-from picca.data.prepare.sources.base import SPLIT_NAMES, Contents, Item, Place, Source, splits_named_in
+from picca.data.prepare.sources.base import SPLIT_NAMES, Contents, Item, Place, Source, split_suggested_by
 from picca.data.prepare.sources.listing import Listing
 from picca.data.prepare.sources.splitting import RandomSplit
 from picca.data.prepare.sources.walking import Walk, is_image
@@ -14,7 +14,9 @@ from picca.errors import PiccaError
 
 log = logging.getLogger(__name__)
 
-SPLIT = re.compile(rf"(?:seg|images?)?[\W_]*({'|'.join(SPLIT_NAMES)})[\W_]*(?:\d*|set|data|images?)", re.I)
+SPLIT = re.compile(
+    rf"(?:seg|images?)?[\W_]*({'|'.join(SPLIT_NAMES)}|eval(?:uation)?)[\W_]*(?:\d*|set|data|images?)", re.I
+)
 SHARD = re.compile(r"0\d{4,}|(?:shard|part|batch|chunk|fold)[\W_]*\d+", re.I)
 
 
@@ -101,7 +103,7 @@ def _split_folders(walk: Walk) -> list[tuple[str, Path]]:
     ]
     # "train" can also be a class name, so it counts as a split only if it holds folders.
     if not any(walk.folders(folder) for _, folder in splits):
-        if len(alike := [it.name for it in folders if splits_named_in(it.name) and walk.folders(it)]) > 1:
+        if len(alike := [it.name for it in folders if split_suggested_by(it.name) and walk.folders(it)]) > 1:
             raise PiccaError(
                 f"{alike[0]} and {alike[1]}, in {walk.root}, look like splits and would be read as classes. "
                 "Rename them train, val and test, or list the images in a table."
@@ -116,7 +118,7 @@ def _split_folders(walk: Walk) -> list[tuple[str, Path]]:
 
 def _misnamed(names: list[str]) -> list[str]:
     """Two or more names of different splits, or of shards. Otherwise none."""
-    splits = {SPLIT_NAMES[found[1].lower()]: name for name in names if (found := SPLIT.fullmatch(name))}
+    splits = {split_suggested_by(found[1]): name for name in names if (found := SPLIT.fullmatch(name))}
     shards = list(dict.fromkeys(filter(SHARD.fullmatch, names)))
     return next((found for found in (list(splits.values()), shards) if found[1:]), [])
 

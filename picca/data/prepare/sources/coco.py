@@ -3,7 +3,15 @@
 from dataclasses import dataclass
 from pathlib import Path
 
-from picca.data.prepare.sources.base import Contents, Item, Place, Source, read_json, splits_named_in
+from picca.data.prepare.sources.base import (
+    SPLIT_NAMES,
+    Contents,
+    Item,
+    Place,
+    Source,
+    read_json,
+    splits_named_in,
+)
 from picca.data.prepare.sources.listing import Listing
 from picca.data.prepare.sources.walking import find_file, shallow_files
 from picca.errors import PiccaError
@@ -13,6 +21,7 @@ from picca.errors import PiccaError
 class _Image:
     id: int | str
     file_name: str
+    split: str | None = None  # not COCO's own, but tools add it
 
 
 @dataclass
@@ -48,6 +57,8 @@ class CocoCaptions(Source):
             advice = "picca reads JSON in COCO's caption format. Save other tables as CSV or JSON Lines."
             content = read_json(file, _File, "not in COCO's caption format", advice)
             captions: dict[int | str, list[str]] = {image.id: [] for image in content.images}
+            if len(captions) < len(content.images):
+                raise PiccaError(f"Two images in {file} have one id, as in merged files. Number them anew.")
             for annotation in content.annotations:
                 if annotation.image_id not in captions:
                     raise PiccaError(
@@ -63,8 +74,19 @@ class CocoCaptions(Source):
                         "Name the folder that holds it with --images."
                     )
                 name = f"{found.parent.name}/{found.name}" if files[1:] else image.file_name
-                listing.add(Item(split, name, found, {"captions": captions[image.id]}), file.name)
+                listing.add(
+                    Item(_own_split(image, file) or split, name, found, {"captions": captions[image.id]}),
+                    file.name,
+                )
         return listing.contents(self._test_fraction, self._seed, files)
+
+
+def _own_split(image: _Image, file: Path) -> str | None:
+    if image.split and image.split.lower() not in SPLIT_NAMES:
+        raise PiccaError(
+            f"{file} puts {image.file_name} in the split {image.split!r}. Write train, val or test."
+        )
+    return image.split and SPLIT_NAMES[image.split.lower()]
 
 
 def _files(path: Path) -> list[Path]:

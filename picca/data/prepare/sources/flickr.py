@@ -4,7 +4,7 @@ import csv
 import re
 from pathlib import Path
 
-from picca.data.prepare.sources.base import Contents, Item, Place, Source, read_text
+from picca.data.prepare.sources.base import Contents, Item, Place, Source, read_text, split_suggested_by
 from picca.data.prepare.sources.karpathy import IMAGE_FOLDERS
 from picca.data.prepare.sources.listing import Listing
 from picca.data.prepare.sources.walking import find_file, is_image, shallow_files
@@ -61,7 +61,13 @@ class FlickrCaptions(Source):
 
 def _caption_list(path: Path) -> Path | None:
     files = [path] if path.is_file() else [it for name in NAMES for it in shallow_files(path, name, depths=2)]
-    return next((file for file in files if file.name in NAMES and _form(file)), None)
+    lists = [file for file in files if file.name in NAMES and _form(file)]
+    if len({split_suggested_by(file.parent.name) for file in lists}) > 1:
+        raise PiccaError(
+            f"{lists[0]} and {lists[1]} are of different splits. "
+            f"Save them as train.csv and test.csv in {path}."
+        )
+    return next(iter(lists), None)
 
 
 def _form(file: Path) -> str | None:
@@ -77,6 +83,8 @@ def _rows(file: Path) -> list[tuple[int, str, str]]:
             continue
         if not (row := re.fullmatch(form, line)):
             raise PiccaError(f"Line {number} of {file} is not an image and its caption: {line[:80]!r}.")
-        cells = next(csv.reader([row[2]]), []) if "," in form and row[2].startswith('"') else []
+        cells = (
+            next(csv.reader([row[2].strip()]), []) if "," in form and row[2].lstrip().startswith('"') else []
+        )
         rows.append((number, row[1].strip(), cells[0] if len(cells) == 1 else row[2]))
     return rows

@@ -3,6 +3,7 @@
 import itertools
 import json
 import logging
+import os
 import sqlite3
 import weakref
 from collections import Counter
@@ -12,7 +13,7 @@ from pathlib import Path
 from typing import Any
 
 from picca.data.prepare.class_names import spelling
-from picca.data.prepare.sources.base import Contents, Item, LazyImage, split_folder_of
+from picca.data.prepare.sources.base import Contents, Item, LazyImage, refuse_to_mix_splits
 from picca.data.prepare.sources.splitting import draw
 from picca.errors import PiccaError
 
@@ -85,7 +86,7 @@ class Listing:
                 f"Each class of {self._source} has one image, which leaves none to test on. "
                 "If a table's labels are captions, name their column with --column caption=NAME."
             )
-        split = self._settle_split(test_fraction, seed)
+        split = self._settle_split(test_fraction, seed, tables)
         return Contents(self._items(classes), split, False, classes, total, self.dropped, tables=tables)
 
     def _add_class(self, name: str, place: str) -> None:
@@ -100,19 +101,7 @@ class Listing:
     def _splits(self) -> set[str]:
         return {split for (split,) in self._database.execute("SELECT DISTINCT split FROM images")}
 
-    def _refuse_to_mix_split_folders(self) -> None:
-        examples = {
-            split_folder_of(name): name for (name,) in self._database.execute("SELECT name FROM images")
-        }
-        examples.pop(None, None)
-        if len(examples) > 1:
-            raise PiccaError(
-                f"In {self._source}, {' and '.join(examples.values())} lie in different splits' folders, "
-                "which a new split would mix. Give a table a `split` column, or arrange folders as "
-                "train/CLASS and test/CLASS. To draw a new split anyway, add --test-fraction 0.2."
-            )
-
-    def _settle_split(self, test_fraction: float | None, seed: int) -> str:
+    def _settle_split(self, test_fraction: float | None, seed: int, tables: Sequence[Path]) -> str:
         if (given := self._splits()) != {"train"}:
             if test_fraction is not None:
                 raise PiccaError(f"{self._source} has a split of its own. Leave out --test-fraction.")
@@ -122,7 +111,9 @@ class Listing:
             self._database.execute("UPDATE images SET split = 'test' WHERE split = 'val'")
             return "as given, with val as test"
         if test_fraction is None:
-            self._refuse_to_mix_split_folders()
+            names = (name for (name,) in self._database.execute("SELECT name FROM images"))
+            refuse_to_mix_splits(names, self._source)
+            refuse_to_mix_splits((os.path.relpath(it, self._source) for it in tables), self._source)
         fraction = DEFAULT_TEST_FRACTION if test_fraction is None else test_fraction
 
         def test_images(size: int) -> int:

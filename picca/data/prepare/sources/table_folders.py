@@ -3,10 +3,16 @@
 import re
 from pathlib import Path
 
-from picca.data.prepare.sources.base import split_folder_of, splits_named_in
+from picca.data.prepare.sources.base import (
+    Contents,
+    Place,
+    split_folder_of,
+    split_suggested_by,
+    splits_named_in,
+)
 from picca.data.prepare.sources.class_folders import has_class_folders
 from picca.data.prepare.sources.user_table import Table, UserTable
-from picca.data.prepare.sources.walking import shallow_files
+from picca.data.prepare.sources.walking import Walk, is_image, shallow_files
 from picca.errors import PiccaError
 
 SUFFIXES = (".csv", ".tsv", ".jsonl", ".parquet")
@@ -33,6 +39,12 @@ class ImageFolder(TableFolder):
             raise PiccaError(
                 f"{files[splits.index(None)]} is in no split's folder, unlike the others. Move it."
             )
+        for folder in Walk(path).folders(path) if any(splits) else ():
+            listed = any(file.is_relative_to(folder) for file in files)
+            if not listed and split_suggested_by(folder.name) and any(map(is_image, Walk(folder).files())):
+                raise PiccaError(
+                    f"{folder} has images and no metadata file. Add one, or move the folder away."
+                )
         return [Table(file, split, beside_images=True) for file, split in zip(files, splits, strict=True)]
 
 
@@ -50,6 +62,16 @@ class SplitTables(TableFolder):
             return []
         return sorted(tables, key=lambda table: table.split != "train")
 
+    def read(self, place: Place) -> Contents:
+        first: dict[str | None, Path] = {}
+        for file, split, _ in self.tables(place.path):
+            other = first.setdefault(split, file)
+            if _without_shard_number(other) != _without_shard_number(file):
+                raise PiccaError(
+                    f"{other} and {file.name} are both of the {split} split. Keep one, or join them."
+                )
+        return super().read(place)
+
 
 class Img2datasetTables(TableFolder):
     origin, marker = "img2dataset's Parquet files", "00000.parquet"
@@ -57,3 +79,7 @@ class Img2datasetTables(TableFolder):
     def tables(self, path: Path) -> list[Table]:
         files = [file for file in shallow_files(path, "*.parquet", depths=2) if file.stem.isdecimal()]
         return [Table(file, split_folder_of(file.relative_to(path).as_posix())) for file in files]
+
+
+def _without_shard_number(file: Path) -> str:
+    return re.sub(r"[-_]\d[-\w]*$", "", file.stem) + file.suffix

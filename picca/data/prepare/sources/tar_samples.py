@@ -23,10 +23,17 @@ def read_samples(shard: Path, dropped: Counter[str]) -> Iterator[tuple[str, Samp
             sample: Sample = {}
             for role, member in _by_role(key, members, shard, dropped).items():
                 read = partial(_read_part, shard, member.offset_data, member.size)
-                sample[role] = read if role == "image" else read().decode("utf-8-sig")
+                sample[role] = read if role == "image" else _text(read(), member, shard)
             yield key, sample
-    except (tarfile.TarError, UnicodeDecodeError) as error:
+    except tarfile.TarError as error:
         raise PiccaError(f"Cannot read the shard {shard}: {first_line(error)}. Copy it again.") from error
+
+
+def _text(content: bytes, member: TarInfo, shard: Path) -> str:
+    try:
+        return content.decode("utf-8-sig")
+    except UnicodeDecodeError as error:
+        raise PiccaError(f"{member.name}, in {shard}, is not UTF-8 text. Save it as that.") from error
 
 
 def _members(shard: Path) -> list[TarInfo]:

@@ -9,12 +9,12 @@ from pathlib import Path
 from typing import Any
 
 from picca.data.prepare.sources.base import (
-    SPLIT_NAMES,
     Contents,
     Item,
     Place,
     Source,
     read_text,
+    split_suggested_by,
 )
 from picca.data.prepare.sources.dated import year_of
 from picca.data.prepare.sources.downloads import from_hub
@@ -53,6 +53,7 @@ class WebDataset(Source):
 
         def items() -> Iterator[Item]:
             dated: bool | None = self._dated or None  # None: the first sample decides
+            inside: dict[str, str] = {}  # a sample of each split that the samples themselves name
             for shard, split in splits.items():
                 for key, sample in read_samples(shard, dropped):
                     name, where = f"{shard.relative_to(folder).as_posix()}/{key}", f"{key} in {shard}"
@@ -67,6 +68,9 @@ class WebDataset(Source):
                         fields = _captioned(sample, several, shard, where)
                         dated = "year" in fields if dated is None else dated
                         _check_dated(dated, fields, where)
+                    if not split and not self._dated and (named := _inner_split(key, sample)):
+                        inside.setdefault(named, key)
+                        _refuse_to_mix(list(inside.values()), place.path)
                     yield Item(split or self._split(name), name, sample["image"], fields)
 
         return Contents(items(), how or str(self._split), False, classes, dropped=dropped, tables=[names])
@@ -109,7 +113,20 @@ def _shards(path: Path) -> list[Path]:
 
 def _named_split(shard: Path) -> str | None:
     words = re.split(r"[^a-z]+", shard.as_posix().lower())
-    return next((SPLIT_NAMES[word] for word in words if word in SPLIT_NAMES), None)
+    return next(filter(None, map(split_suggested_by, words)), None)
+
+
+def _inner_split(key: str, sample: Sample) -> str | None:
+    field = re.search(r'"split":\s*"(\w+)"', sample.get("json", ""))
+    return next(filter(None, map(split_suggested_by, [field[1]] if field else key.split("/")[:-1])), None)
+
+
+def _refuse_to_mix(examples: list[str], source: Path) -> None:
+    if examples[1:]:
+        raise PiccaError(
+            f"In {source}, {' and '.join(examples)} are of different splits, which a new split would mix. "
+            "Write each split's own shards, in train/ and test/."
+        )
 
 
 def _settled(splits: dict[Path, str | None], source: Path) -> tuple[dict[Path, str | None], str | None]:
