@@ -23,7 +23,7 @@ TRAIN = (
 )
 TASKS = (
     "picca-train track=mtil track.tasks=[{}] track.held_out=[] backbone=debug trainer=mini "
-    "trainer.steps_per_task=10 trainer.accelerator=cpu logger=none hydra.run.dir=run"
+    "method=finetune trainer.steps_per_task=10 trainer.accelerator=cpu logger=none hydra.run.dir=run"
 )
 Rows = list[dict[str, Any]]
 

@@ -113,6 +113,7 @@ def write_resources(root: Path) -> None:
     told_apart = {name: {rival: [f"more {name}", f"less {rival}"] for rival in NAMES} for name in NAMES}
     write_json(root / descriptions.FILE, told_apart)
     pictures = [picture(colour, np.random.default_rng(0)) for colour in NAMES]
-    prompts = [Prompt(name, DEFAULT_TEMPLATE).text for name in NAMES] + generated.prompt_pool([], 1000)
+    templates = DEFAULT_TEMPLATE, "a bad photo of a {}."  # the second is track=cil's
+    prompts = [Prompt(name, it).text for it in templates for name in NAMES] + generated.prompt_pool([], 1000)
     rows = [{"image": pictures[at % 6], "captions": [prompt]} for at, prompt in enumerate(prompts)]
     write_split(root / generated.NAME / "train.parquet", rows)

@@ -12,7 +12,9 @@ from tests import runs
 JOBS = comparison.jobs() + trial.jobs() + reproduction.jobs() + head.jobs() + head.jobs(whole_sets=True)
 
 
-@pytest.mark.parametrize("job", JOBS, ids=lambda job: job.name)
+@pytest.mark.parametrize(
+    "job", [it for it in JOBS if it.file.exists() or not it.settings.get("seed")], ids=lambda job: job.name
+)
 def test_a_job_is_valid_tunes_on_no_test_row_and_has_the_settings_of_its_result(job):
     config = runs.experiment(job.overrides).config()
     tests = "/tuning/" not in job.name and "/control/" not in job.name

@@ -1,8 +1,6 @@
 """The real command, in several processes."""
 
-import os
 import socket
-import subprocess
 import sys
 
 import pytest
@@ -56,22 +54,6 @@ def test_under_torchrun_the_ranks_share_one_folder(overrides, alone, tmp_path):
     runs.assert_same_losses(folder, alone)
 
 
-def test_under_srun_it_joins_the_group_in_a_folder_named_by_the_job(overrides, alone, tmp_path):
-    job = {"SLURM_JOB_ID": "4711", "SLURM_STEP_ID": "0", "SLURM_NTASKS": "2", "MASTER_PORT": free_port()}
-    ranks = [
-        subprocess.Popen(
-            [*runs.TRAIN, *overrides],
-            cwd=tmp_path,
-            env=os.environ | job | {"SLURM_PROCID": rank, "SLURM_LOCALID": rank},
-        )
-        for rank in "01"
-    ]
-    assert [rank.wait(300) for rank in ranks] == [0, 0]
-    (folder,) = tmp_path.glob("outputs/slurm-4711-*")
-    assert runs.results(folder)["hardware"]["processes"] == 2
-    runs.assert_same_losses(folder, alone)
-
-
 @pytest.mark.parametrize(
     ("variables", "rank_info"),
     [
@@ -103,8 +85,9 @@ def test_the_slurm_launcher_asks_for_a_task_and_a_gpu_for_each_device():
     )
 
 
-@pytest.mark.parametrize("method", runs.METHODS)
-def test_every_method_learns_the_same_in_two_processes(method, data_root, tmp_path, processes):
+@pytest.mark.parametrize("method", ["picca", "picca_head", "picca_head_frozen", "moe_adapters", "rail"])
+def test_two_processes_with_micro_batches_give_the_same_scores(method, data_root, tmp_path, processes):
+    """`check_method` compares every method's losses."""
     options = "adapter.dropout=0", *runs.quick(method), "trainer.lr_image=1e-3", "trainer.lr_text=1e-3"
     overrides = runs.toy(data_root, *options, track=runs.home_track(method))
     one = runs.run(tmp_path / "one", overrides)

@@ -57,7 +57,7 @@ ADVISED = [
     "method=lada adapter=lora",
     "method=keeplora adapter=full",
     "method=finetune adapter=none",
-    "adapter=last_block adapter.rank=2",
+    "adapter=last_block ablation=lora_32",
     "trainer.lr_schedule=one_cycle trainer.warmup_steps=2",
     "order=ii",
 ]

@@ -37,7 +37,7 @@ def train(monkeypatch, tmp_path):
         (["track.tasks=warm"], r"track.tasks=warm: should be a list"),
         (["objective=fa"], "not a metric of mtil"),
         (["track.tasks=[warm,absent]"], "absent: missing from"),
-        (["backbone=vit_b16"], "Cannot load the weights of ViT-B-16(.|\n)*backbone.pretrained=FILE"),
+        (["backbone=vit_b16"], "Cannot load the weights of ViT-B-16.*Check the connection"),
         (["backbone=ViT-B-32"], "ViT-B-32 needs weights"),
         (["resume=nowhere"], "not a run's folder"),
         (["seed=0,1"], "--multirun"),
@@ -48,7 +48,7 @@ def test_mistakes_stop_the_run_with_their_cause_and_fix(
     train, overrides, message, data_root, tmp_path, monkeypatch
 ):
     def unreachable(*_, **__):
-        raise OSError("no connection")
+        raise ConnectionError
 
     monkeypatch.setattr("open_clip.factory.download_pretrained", unreachable)
     with pytest.raises(SystemExit, match=message):

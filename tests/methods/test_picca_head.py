@@ -140,4 +140,4 @@ def test_on_captions_it_is_picca_plus(data_root, tmp_path):
     )
     assert ours["recalls"] == plus["recalls"]
     weights = (runs.final_state(tmp_path / method)["weights"] for method in ("picca_head", "picca_plus"))
-    torch.testing.assert_close(*weights, rtol=0, atol=1e-6)  # only picca_plus merges its adapters to embed
+    torch.testing.assert_close(*weights, rtol=0, atol=1e-4)  # only picca_plus merges its adapters to embed

@@ -229,7 +229,7 @@ def test_the_command_writes_one_self_contained_page_and_logs_to_wandb(write, tmp
 
     page = Page(tmp_path / "report/index.html")
     assert f"{AWKWARD} (order=a)" in page.texts and "script" not in dict(page.tags)
-    assert [it["src"][:10] for tag, it in page.tags if tag == "img"] == ["data:image"] * 4
+    assert [it["src"][:10] for tag, it in page.tags if tag == "img"] == ["data:image"] * 5
     written = {file.name for file in (tmp_path / "report").glob("mtil-*")}
     assert {f"mtil-scores.{kind}" for kind in ("md", "csv", "tex")} | {
         "mtil-orders.png",

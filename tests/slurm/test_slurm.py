@@ -3,6 +3,7 @@
 import os
 import re
 import subprocess
+import sys
 import tempfile
 import time
 from pathlib import Path
@@ -59,7 +60,9 @@ def cues(tmp_path, monkeypatch):
 @pytest.fixture(scope="module")
 def overrides(data_root):
     method = "method._target_=tests.slurm.mishaps.WithMishaps"
-    return runs.toy(data_root, method, "trainer.steps_per_task=10", "trainer.early_stopping=false")
+    return runs.toy(
+        data_root, method, "method.views=1", "trainer.steps_per_task=10", "trainer.early_stopping=false"
+    )
 
 
 @pytest.fixture(scope="module")
@@ -160,6 +163,16 @@ def test_one_ranks_mishap_ends_the_job_with_its_cause(mishap, message, sbatch, t
     (tmp_path / mishap).touch()
     assert outcome(sbatch(more=["trainer.hang_timeout=20"])) == ("FAILED", 0)
     assert re.search(message, (tmp_path / "log").read_text(), re.DOTALL)
+
+
+def test_a_runs_folder_is_named_by_its_job(overrides, tmp_path):
+    (tmp_path / ".venv").symlink_to(sys.prefix)
+    (tmp_path / "train.py").symlink_to(runs.TRAIN[1])
+    options = "--parsable", "--ntasks-per-node=2", f"--chdir={tmp_path}"
+    job = shell("sbatch", *options, "scripts/train.slurm", *overrides)
+    assert outcome(job) == ("COMPLETED", 0)
+    (folder,) = tmp_path.glob(f"outputs/slurm-{job}-*")
+    assert runs.results(folder)["hardware"]["processes"] == 2
 
 
 def test_a_batch_script_without_srun_runs_alone(overrides, tmp_path):

@@ -88,7 +88,7 @@ def assert_as_the_model(encoder, change):
     before = ours()
     change(encoder.model)
     with torch.no_grad():
-        image = encoder.model.encode_image(encoder.image_tower._standardise(pixels))
+        image = encoder.model.encode_image(encoder.image_tower.standardise(pixels))
         expected = normalize(image), normalize(encoder.model.encode_text(encoder.tokenizer(TEXTS)))
     assert not all(map(torch.equal, before, expected))
     torch.testing.assert_close(ours(), expected, atol=2e-5, rtol=0)

@@ -74,9 +74,9 @@ class ImageNetRFolders(Source):
         return super().recognises(folder) or super().recognises(folder / "train")
 
     def read(self, place: Place) -> Contents:
-        contents = ClassFolders().read(place)
         if any(split != "train" for split, _ in _split_folders(Walk(place.path))):
-            return replace(contents, official=True)
+            return replace(ClassFolders().read(place), official=True)
+        contents = ClassFolders(test_fraction=1).read(place)
         # ClassFolders rounds within each class, which would miss the protocol's 24,000 and 6,000 rows.
         items, rule = list(contents.items), RandomSplit()
         items = [item._replace(split=split) for item, split in zip(items, rule(len(items)), strict=True)]
