@@ -61,9 +61,12 @@ def ablation() -> str:
 
 
 def cost_plot() -> bytes:
-    """Of clip_xtail, whose rows all ran on one machine."""
+    """Of clip_xtail. Each row is its fastest run, since a cold cache or a busy machine only adds time."""
     done = {name: finished(jobs) for name, jobs in rows("clip_xtail").items()}
-    drawn = [Row(name, [Run(RunFolder(Path()), it) for it in runs]) for name, runs in done.items() if runs]
+    seconds = plots.RUN_COSTS["Seconds outside evaluation"]
+    drawn = [
+        Row(name, [Run(RunFolder(Path()), min(runs, key=seconds))]) for name, runs in done.items() if runs
+    ]
     return plots.png(plots.pareto(drawn, "last", Styles(done), plots.RUN_COSTS))
 
 

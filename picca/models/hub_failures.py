@@ -27,7 +27,11 @@ def why_not_loaded(error: BaseException) -> str:
             if not any(Path(it.filename).is_relative_to(top) for top in (cache, constants.HF_HOME)):
                 return f"{it.filename} is unreadable: {it.strerror}."
             return f"Cannot write to {it.filename}: {it.strerror}. Set HF_HOME to a folder of your own."
-    if refused := found(errors.HfHubHTTPError):
+    refused = found(errors.HfHubHTTPError)
+    # open_clip hides a failure to write by trying another file name, which the hub may not have.
+    if refused and not os.access(there := next(it for it in (cache, *cache.parents) if it.exists()), os.W_OK):
+        return f"Cannot write to {there}: Permission denied. Set HF_HOME to a folder of your own."
+    if refused:
         return f"The hub refused: {first_line(refused)} Check the name, and log in if the model is gated."
     if not_cached or found(ConnectionError, TimeoutError):
         return (

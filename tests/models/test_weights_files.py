@@ -163,7 +163,10 @@ def test_only_the_networks_failure_is_called_one(monkeypatch):
     assert re.fullmatch(
         f"Cannot write to {cache}/x: Permission denied. Set HF_HOME.*", why_not_loaded(wrapped(closed))
     )
-    assert "hub refused" in why_not_loaded(wrapped(errors.HfHubHTTPError("404", response=response)))
+    refused = wrapped(errors.HfHubHTTPError("404", response=response))
+    assert "hub refused" in why_not_loaded(refused)
+    monkeypatch.setattr(os, "access", lambda *_: False)
+    assert "Set HF_HOME" in why_not_loaded(refused)
 
 
 def test_a_tokenizer_that_cannot_be_had_is_named(monkeypatch):

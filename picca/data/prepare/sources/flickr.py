@@ -79,12 +79,12 @@ def _form(file: Path) -> str | None:
 def _rows(file: Path) -> list[tuple[int, str, str]]:
     form, rows = _form(file) or "", []
     for number, line in enumerate(read_text(file).split("\n"), 1):
-        if not line.strip() or (number == 1 and "#" not in line):
+        if not line.strip(", \t\r") or (number == 1 and "#" not in line):
             continue
         if not (row := re.fullmatch(form, line)):
             raise PiccaError(f"Line {number} of {file} is not an image and its caption: {line[:80]!r}.")
         cells = (
             next(csv.reader([row[2].strip()]), []) if "," in form and row[2].lstrip().startswith('"') else []
         )
-        rows.append((number, row[1].strip(), cells[0] if len(cells) == 1 else row[2]))
+        rows.append((number, row[1].strip(), " ".join((cells[0] if len(cells) == 1 else row[2]).split())))
     return rows
