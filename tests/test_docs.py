@@ -13,9 +13,11 @@ import torch
 from picca.cli.main import parser
 from picca.models.backbones import BackboneSettings, load_backbone
 from tests import runs
+from tests.sources import jpeg, write_tree
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+BIRDS = {"robin": "red", "jay": "blue"}
 EXTENDING = ROOT / "docs/extending.md"
 
 
@@ -118,3 +120,17 @@ def test_links_lead_somewhere(page):
     prose = re.sub(r"```.*?```", "", page.read_text(encoding="utf-8"), flags=re.DOTALL)
     for target in re.findall(r"\]\((?!http)([^)#]+)", prose):
         assert (page.parent / target).exists()
+
+
+def test_the_quick_start_goes_from_a_folder_of_images_to_a_prediction(tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    files = {
+        f"photos/birds/{name}/{at}.jpg": jpeg(it, (20 + at, 20))
+        for name, it in BIRDS.items()
+        for at in range(5)
+    }
+    write_tree(tmp_path, files | {"new.jpg": "blue"})
+    for line in blocks(ROOT / "README.md", "sh")[0].splitlines()[2:]:
+        program, *words = shlex.split(line.replace("vit_b32", "debug logger=none"), comments=True)
+        runs.picca(*words) if program == "picca" else runs.train(*words[1:])
+    assert re.search(r"new\.jpg\n +[\d.]+% +jay\n", capsys.readouterr().out)

@@ -68,6 +68,13 @@ def test_too_few_rows_give_no_covariance_and_still_give_distances(counts):
     assert distances.nan_to_num(torch.inf).argmin(1).tolist() == labels.tolist()
 
 
+def test_classes_of_one_repeated_image_are_still_told_apart():
+    rows, labels = (np.repeat(it, 7, 0) for it in task(0, [1, 1, 1], dim=50))
+    gaussians, latest = fitted((rows, labels))
+    distances = gaussians.left_out_distances(torch.tensor(rows), torch.tensor(labels), latest, 0.03)
+    assert distances.argmin(1).tolist() == labels.tolist()
+
+
 @pytest.mark.parametrize("track", ["mtil", "xtail"])
 @pytest.mark.parametrize("method", HEADS)
 def test_classes_not_yet_learnt_score_exactly_as_zero_shot(method, track, data_root, tmp_path):

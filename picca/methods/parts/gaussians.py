@@ -80,7 +80,9 @@ class SharedGaussians(nn.Module):
     def _whitened(self, shrinkage: float, *matrices: Tensor) -> list[Tensor]:
         """By (1 - s) Σ + s diag(Σ). Layers differ in scale, so a multiple of I would be no neutral target."""
         covariance = self.covariance.double()
-        variances = covariance.diagonal() + LEAST_VARIANCE * (covariance.diagonal().mean().item() or 1)
+        # If each class is one image repeated, the covariance is only the sums' rounding, and may be negative.
+        rounding = 1e-11 * (1 + self.means.nan_to_num().square().mean())
+        variances = covariance.diagonal() + LEAST_VARIANCE * covariance.diagonal().mean() + rounding
         factor = cholesky((1 - shrinkage) * covariance + shrinkage * variances.diag())
         return [solve_triangular(factor.mT, it.double(), upper=True, left=False) for it in matrices]
 
