@@ -25,6 +25,13 @@ CONDITIONS: dict[str, tuple[Setting, tuple[str, ...]]] = {
         {"track": "cil", "track.shots": CIFAR_SHOTS, "adapter": "none", "trainer.precision": "fp32"},
         ("picca_head_frozen", "rail"),
     ),
+    # One view of each image, in bf16: a CPU then embeds all of them in about an hour.
+    "cifar100_top_block": (
+        {"experiment": "clip_cil", "backbone": "vit_b16", "track.steps": 10, "track.shots": CIFAR_SHOTS}
+        | {"track.held_out": "[]", "track.max_test": "null"}
+        | {"trainer.unaugmented": "[cifar100]", "trainer.precision": "bf16"},
+        ("picca_head",),
+    ),
 }
 _FROZEN: Setting = {"method": "picca_head_frozen"}
 ABLATIONS: dict[str, Setting] = {
@@ -56,6 +63,6 @@ def ablations() -> dict[str, Job]:
 
 def jobs(whole_sets: bool = False) -> list[Job]:
     """Those on the samples, or those that need the whole of CIFAR-100."""
-    conditions = [name for name in CONDITIONS if (name == "cifar100") == whole_sets]
+    conditions = [name for name in CONDITIONS if name.startswith("cifar100") == whole_sets]
     tests = [job for condition in conditions for row in rows(condition).values() for job in row]
     return tests if whole_sets else [*ablations().values(), *tests]
