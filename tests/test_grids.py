@@ -11,10 +11,13 @@ from hydra.core.global_hydra import GlobalHydra
 from hydra.core.override_parser.overrides_parser import OverridesParser
 
 from picca.cli.composition import CONFIG_DIR, job_folder, options_of
+from picca.cli.grids import grid_jobs
 from picca.cli.main import parser
 from picca.config_keys import defining
 from picca.planning.costs import cost_of
+from picca.planning.needs import needs_of
 from picca.testing import toy_data
+from picca.training.config import build_experiment
 from tests import runs
 
 ROOT = Path(__file__).parents[1]
@@ -36,10 +39,18 @@ def settings_of(job):
 
 
 @pytest.mark.parametrize("grid", options_of("grid"))
-def test_every_job_of_a_grid_is_a_valid_experiment_of_its_own(grid):
+def test_the_plan_lists_hydras_jobs_and_each_is_a_valid_experiment_of_its_own(grid, tmp_path):
     listed = jobs(grid, "full")
-    experiments = {repr(settings_of(job)) for job in listed}
-    assert len(experiments) == len({job_folder(job) for job in listed}) == SIZES.get(grid, len(listed))
+    configs = dict(grid_jobs(grid, ["seed=0", f"data.root={tmp_path}"]))
+    experiments = list(map(build_experiment, configs.values()))
+    assert list(configs) == list(map(job_folder, listed))
+    assert len({repr(defining(it.config())) for it in experiments}) == SIZES.get(grid, len(listed))
+    assert all(needs_of(it) and (cost_of(it).images or cost_of(it).uncounted) for it in experiments)
+
+
+def test_a_glob_sweeps_the_preset_backbones():
+    configs = [config for _, config in grid_jobs("mtil", ["seed=0", "backbone=glob(vit_b*)"])]
+    assert [config["backbone"]["model"] for config in configs] == ["ViT-B-16", "ViT-B-32"]
 
 
 @pytest.mark.parametrize("grid", options_of("grid"))

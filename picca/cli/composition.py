@@ -13,6 +13,7 @@ from hydra import compose, initialize_config_dir
 from hydra.core.config_store import ConfigStore
 from hydra.core.global_hydra import GlobalHydra
 from hydra.core.override_parser.overrides_parser import OverridesParser
+from hydra.core.override_parser.types import Glob
 from hydra.errors import HydraException, MissingConfigException
 from omegaconf import DictConfig, OmegaConf
 
@@ -127,6 +128,8 @@ def with_open_clip_backbones(arguments: list[str], config_dir: Path | None = Non
 
     def rewrite(argument: str) -> str:
         override = OverridesParser.create().parse_override(argument)
+        if isinstance(override.value(), Glob):  # of the presets, which Hydra lists
+            return argument
         models = map(str, override.sweep_iterator() if override.is_sweep_override() else [override.value()])
         return "backbone=" + ",".join(
             model if model in presets else _store_backbone(model) for model in models

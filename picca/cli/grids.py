@@ -28,7 +28,8 @@ def grid_jobs(grid: str, overrides: Sequence[str]) -> Iterator[tuple[str, dict[s
 
 
 def _choices(argument: str) -> list[str]:
-    override = OverridesParser.create().parse_override(argument)
+    loader = GlobalHydra.instance().config_loader()  # it lists the options that a glob matches
+    (override,) = OverridesParser.create(loader).parse_overrides([argument])
     values = (
         override.sweep_string_iterator()
         if override.is_sweep_override()
