@@ -142,6 +142,8 @@ def test_the_plan_needs_no_data_and_every_input_of_the_tables_has_a_recipe(tmp_p
     assert "TABLE_OR_FOLDER" not in missing and "nobody has measured" in basis
     for name in ("xtail/dtd", "imagenet_train", "conceptual_captions", "tiny_imagenet", "alexnet", "images"):
         assert f" {name} " in missing
+    assert re.findall(r"images track=(\w+)", missing) == ["vlcl", "construct_vl"]
+    assert missing.count("alexnet") == 1
     for line in missing.splitlines()[1:]:
         assert parser().parse_args(shlex.split(line.replace("FOLDER", "."), comments=True)[1:])
 

@@ -20,7 +20,7 @@ from picca.training.config import build_experiment
 
 def run(options: Namespace) -> None:
     rate, rows = options.images_per_second or TARGET_RATE, {}
-    needs: dict[str, Need] = {}
+    needs: dict[str, Need] = {}  # by command if missing, since each track adds its own part to a resource
     costs: dict[str, Cost | None] = {}  # of each distinct run; None if it is done
     for grid in tqdm(options.grid or options_of("grid"), "Reading grids", leave=False, delay=2):
         try:
@@ -49,7 +49,7 @@ def _read_grid(
         folders.append(folder := RunFolder(grids / grid / name))
         done = folder.finished or Twins(grids).find(experiment.config())
         costs[run_key(experiment.config())] = None if done else cost_of(experiment)
-        needs |= {need.key: need for need in needs_of(experiment)}
+        needs |= {need.command or need.key: need for need in needs_of(experiment)}
     return needs, costs, folders
 
 
@@ -85,6 +85,6 @@ def _basis(rate: float, measured: bool, costs: Iterable[Cost | None], needs: Ite
         lines.append(
             f"+ The hours leave out sets whose rows are unknown until prepared: {', '.join(unknown)}."
         )
-    if unknown := sorted(need.key for need in needs if need.gigabytes is None):
+    if unknown := sorted({need.key for need in needs if need.gigabytes is None}):
         lines.append(f"+ The data's size leaves out: {', '.join(unknown)}.")
     return "\n".join(lines)

@@ -52,6 +52,7 @@ def needs_of(experiment: Experiment) -> list[Need]:
         if resource is None:
             found.append(data_set(name, root, track.name))
         else:
-            command = f"picca resource {resource} track={track.name} data.root={shlex.quote(str(root))}"
+            made_for = "" if resource == "alexnet" else f" track={track.name}"
+            command = f"picca resource {resource}{made_for} data.root={shlex.quote(str(root))}"
             found.append(Need(name, None if settings.data.path(name).exists() else command, None, {}))
     return found
