@@ -61,12 +61,9 @@ def ablation() -> str:
 
 
 def cost_plot() -> bytes:
-    """Of clip_xtail. Each row is its fastest run, since a cold cache or a busy machine only adds time."""
-    done = {name: finished(jobs) for name, jobs in rows("clip_xtail").items()}
-    seconds = plots.RUN_COSTS["Seconds outside evaluation"]
-    drawn = [
-        Row(name, [Run(RunFolder(Path()), min(runs, key=seconds))]) for name, runs in done.items() if runs
-    ]
+    """Of clip_xtail's first seed, whose runs all had the same machine."""
+    done = {name: finished(jobs[:1]) for name, jobs in rows("clip_xtail").items()}
+    drawn = [Row(name, [Run(RunFolder(Path()), runs[0])]) for name, runs in done.items() if runs]
     return plots.png(plots.pareto(drawn, "last", Styles(done), plots.RUN_COSTS))
 
 
