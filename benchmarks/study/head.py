@@ -17,6 +17,7 @@ CONDITIONS: dict[str, tuple[Setting, tuple[str, ...]]] = {
     "clip_cil": ({"experiment": "clip_cil"}, HEADS),
     "clip_mtil_reversed": ({"experiment": "clip_mtil", "order": "reversed"}, CLASSIFIERS),
     "clip_xtail_1_shot": ({"experiment": "clip_xtail", "track.shots": 1}, ("picca_head_frozen", "rail")),
+    "clip_xtail_2_shots": ({"experiment": "clip_xtail", "track.shots": 2}, ("picca_head_frozen", "rail")),
     "clip_xtail_4_shots": ({"experiment": "clip_xtail", "track.shots": 4}, ("picca_head_frozen", "rail")),
     "clip_vlcl": ({"experiment": "clip_vlcl"}, ENCODERS),
     "clip_construct_vl": ({"experiment": "clip_construct_vl"}, ENCODERS),

@@ -72,6 +72,7 @@ _CAPTIONS = {"VLCL": "clip_vlcl", "ConStruct-VL": "clip_construct_vl", "TiC": "c
 _OTHERWISE = {
     "MTIL reversed": "clip_mtil_reversed",
     "X-TAIL, 1 shot": "clip_xtail_1_shot",
+    "X-TAIL, 2 shots": "clip_xtail_2_shots",
     "X-TAIL, 4 shots": "clip_xtail_4_shots",
 }
 TABLES: Tables = {

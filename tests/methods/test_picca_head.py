@@ -119,6 +119,13 @@ def test_texts_that_mislead_get_the_least_weight(data_root):
     assert bench.method.head.mixture(torch.arange(3)).text_weight == 0.05
 
 
+def test_at_one_shot_the_mixture_leans_on_the_texts_as_far_as_it_can(data_root):
+    bench = Bench(data_root, "picca_head_frozen", "track.shots=1")
+    bench.start(0)
+    bench.end()
+    assert bench.method.head.mixture(torch.arange(3)) == (0.9, 1.4, 0.003)
+
+
 def test_rows_beyond_the_left_out_sample_count_too(data_root, monkeypatch):
     monkeypatch.setattr(mixed_head, "CHUNK", 4)
     states = []

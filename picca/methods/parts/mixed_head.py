@@ -23,7 +23,7 @@ Shrinkage = Annotated[float, Field(gt=0, le=1)]
 
 class HeadSettings(Settings):
     middle_layers: bool = True
-    # The candidates. With no row to leave out, as at one shot, the middle one of each list is taken.
+    # The candidates.
     shrinkages: tuple[Shrinkage, ...] = Field((0.03, 0.1, 0.3, 0.6, 0.9), min_length=1)
     text_weights: tuple[PositiveFloat, ...] = Field((0.05, 0.2, 0.35, 0.5, 0.7, 1.0, 1.4), min_length=1)
     gaussian_weights: tuple[PositiveFloat, ...] = Field(
@@ -93,9 +93,10 @@ class MixedHead(nn.Module):
 
     def mixture(self, classes: Tensor) -> Mixture:
         """The best one over the tasks that these classes came from."""
-        return self._mixtures[
-            int((self.losses[self.owners[classes].unique()].sum(0).cpu() + self._prior).argmin())
-        ]
+        losses = self.losses[self.owners[classes].unique()].sum(0).cpu()
+        if not losses.any():  # one shot: no row to leave out, and means so noisy that the texts must lead
+            return max(self._mixtures, key=lambda it: (it.text_weight / it.gaussian_weight, it.shrinkage))
+        return self._mixtures[int((losses + self._prior).argmin())]
 
     def logits(self, batch: Batch, tuned: Tensor | None = None, tuned_share: float = 0) -> Tensor:
         """Zero-shot CLIP decides whether an image is of a known class, and the mixture decides which."""
