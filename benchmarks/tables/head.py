@@ -30,7 +30,8 @@ def rows(condition: str) -> dict[str, list[Job]]:
 
 def side_by_side(methods: tuple[str, ...], conditions: dict[str, str], *keys: str) -> str:
     """A row for each method, and `keys` under each condition. The state is that of its first condition."""
-    lines, every, untrained = [], [], {}
+    lines, every = [], []
+    untrained: dict[str, float] = {}
     for method in methods:
         done = {
             title: runs for title, it in conditions.items() if (runs := finished(rows(it).get(method, ())))
@@ -47,7 +48,7 @@ def side_by_side(methods: tuple[str, ...], conditions: dict[str, str], *keys: st
         lines.append(line | disclosure_cells(next(iter(done.values()))))
         every += [run for runs in done.values() for run in runs]
         untrained |= {title: fmean(runs[0]["zero_shot"]) for title, runs in done.items()}
-    before = ", ".join(f"{score:.2f} on {title}" for title, score in untrained.items())
+    before = "; ".join(f"{score:.2f} on {title}" for title, score in untrained.items())
     return table(lines, f"On {hardware(every)}. Before any training, the mean score is {before}.")
 
 
