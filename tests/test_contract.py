@@ -25,6 +25,8 @@ REFUSED = {
 }
 LEAVE_THE_ENCODERS = ("lada", "diki", "moe_adapters", "clap4clip")  # until their logits choose a route
 OWN_ADAPTER = dict.fromkeys((*LEAVE_THE_ENCODERS, "engine"), "none") | {"mg_clip": "lora", "keeplora": "lora"}
+CORE = ("finetune", "picca", "picca_head", "rail", "lada")
+MOSTLY_SLOW = [pytest.param(it, marks=() if it in CORE else pytest.mark.slow) for it in runs.METHODS]
 
 
 @pytest.mark.parametrize("option", OPTIONS)
@@ -105,7 +107,7 @@ def test_every_method_runs_on_every_track_or_says_why_not(method, track, data_ro
 
 
 @pytest.mark.parametrize("adapter", ["last_block", "full"])
-@pytest.mark.parametrize("method", runs.METHODS)
+@pytest.mark.parametrize("method", MOSTLY_SLOW)
 def test_every_method_works_with_every_adapter_or_names_its_own(method, adapter, data_root, tmp_path):
     options = *runs.quick(method), f"adapter={adapter}", "adapter.train_logit_scale=true"
     overrides = runs.toy(data_root, *options, track=runs.home_track(method))
@@ -118,12 +120,13 @@ def test_every_method_works_with_every_adapter_or_names_its_own(method, adapter,
     assert (results["drift"][-1]["d_rho"] > 1e-6) == runs.experiment(overrides).method.trains
 
 
-@pytest.mark.parametrize("method", runs.METHODS)
+@pytest.mark.parametrize("method", MOSTLY_SLOW)
 def test_every_method_keeps_the_contract(method, processes):
     # Without dropout, ZAF's L1 term starts at its kink, where rounding picks the gradient's sign.
     check_method(method, *["method.weight=0.001"] * (method == "zaf"))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("method", "track"), [("diki", "xtail"), ("moe_adapters", "cil"), ("engine", "vlcl")]
 )

@@ -5,6 +5,7 @@ import os
 import pkgutil
 import subprocess
 import sys
+from functools import cache
 from pathlib import Path
 from unittest import mock
 
@@ -50,6 +51,7 @@ def toy(root, *overrides, track="mtil"):
     return list({override.partition("=")[0]: override for override in (*defaults, *overrides)}.values())
 
 
+@cache
 def method_class(name):
     return pkgutil.resolve_name(compose_config([f"method={name}"])["method"]["_target_"])
 

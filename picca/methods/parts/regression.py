@@ -64,7 +64,9 @@ class RandomFeatureRegression(nn.Module):
         for chunk, own in zip(features.split(CHUNK_ROWS), labels.split(CHUNK_ROWS), strict=True):
             expanded = self._expand(chunk)
             self.gram.addmm_(expanded.mT, expanded)
-            self.cross.addmm_(expanded.mT, one_hot(own, self.cross.shape[1]).double())
+            # Only these columns, so that the rounding does not depend on how many classes are to come.
+            classes, positions = own.unique(return_inverse=True)
+            self.cross[:, classes] += expanded.mT @ one_hot(positions).double()
         self.coefficients.copy_(_solve(self.gram.clone(), self.cross, self._ridge))
 
     def forward(self, features: Tensor) -> Tensor:
