@@ -4,16 +4,12 @@ import pkgutil
 import sys
 from typing import Any
 
-from picca import _moved
-
 __version__ = "0.1.0"
 
 if sys.platform == "win32":  # it lacks the signals and the file calls that picca relies on
     raise SystemExit(
         "picca runs on Linux and macOS. On Windows, run `wsl --install`, and use picca inside WSL."
     )
-
-_moved.install()
 
 
 def load(model: Any, accelerator: str = "auto") -> Any:

@@ -5,7 +5,6 @@ import os
 from pathlib import Path
 from typing import Any
 
-from picca._moved import former_flags
 from picca.cli.options import add_root, count, lazily
 
 
@@ -34,8 +33,7 @@ def add_parsers(commands: Any) -> None:
     add = prepare.add_argument_group("your own data").add_argument
     add("--column", type=_role, action="append", metavar="ROLE=NAME", help="as in image=photo; repeatable")
     add("--template", action="append", metavar="TEXT", help="as in 'a photo of a {}.'; repeatable")
-    flags = "--test-fraction", *former_flags("--test-fraction")
-    add(*flags, type=_fraction, metavar="FRACTION", help="of data without a split (default: 0.2)")
+    add("--test-fraction", type=_fraction, metavar="FRACTION", help="of data without a split (default: 0.2)")
     add("--seed", type=int, help="of that split (default: 0)")
 
     check = _add_action(actions, "check", "list what is ready, missing and wrong")
