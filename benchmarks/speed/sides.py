@@ -20,7 +20,8 @@ from picca.tracks.track import Track
 from picca.training.config import build_experiment
 from picca.training.experiment import Experiment
 from picca.training.optimiser import Optimiser
-from picca.training.run import build_learner, open_track
+from picca.training.preflight import open_track
+from picca.training.run import build_learner
 from picca.training.schedule import TaskSchedule
 
 Rounds = Callable[[int], Callable[[], Any]]

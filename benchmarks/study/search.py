@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from benchmarks import RESULTS
+from picca.runs.migration import migrate
 
 Setting = dict[str, Any]
 Point = tuple[int, ...]  # a position on each axis
@@ -27,7 +28,8 @@ class Job(NamedTuple):
         return [f"{key}={value}" for key, value in self.settings.items()]
 
     def read(self) -> dict[str, Any]:
-        return json.loads(self.file.read_bytes())
+        results = json.loads(self.file.read_bytes())
+        return results if "diverged" in results else migrate("results", results)
 
 
 class Axis(NamedTuple):

@@ -16,7 +16,7 @@ from picca.errors import PiccaError
 from picca.files import write_json
 from picca.methods.base import Method
 from picca.plugins import find_modules, folders_around
-from picca.runs.disclosure import declared, disclosure_line, disclosure_of
+from picca.runs.disclosure import declared, disclosure_line
 from picca.runs.folder import RunFolder
 from picca.runs.results import stored_tasks, warn_if_rescored
 from picca.runs.resuming import with_overrides
@@ -78,14 +78,14 @@ def _disclosure(
     if method.stores_class_texts and settings.track.templates != method.run.track.settings.templates:
         log.warning("The method stores its class texts, so track.templates reaches only unseen classes.")
     here = declared(type(method), method.settings, track.protocol, settings.data)
-    return disclosure_of(results) | {key: here[key] for key in ("single_domain_batches",) if key in here}
+    return results["disclosure"] | {key: here[key] for key in ("single_domain_batches",) if key in here}
 
 
 def _open_track(settings: RunSettings, results: dict[str, Any] | None) -> Track:
     """On a continued run's own tasks, the data of those that it inherited may be gone."""
     inherited = []
     if results and _is_own_track(settings, results):
-        inherited = stored_tasks(results)[: results.get("inherited_tasks", 0)]
+        inherited = stored_tasks(results)[: results["inherited_tasks"]]
     track = build_track(settings.track, settings.order, settings.data, train=False, inherited=inherited)
     if departures := track.departures():
         log.warning("Scores will not be comparable with published ones:\n  %s", "\n  ".join(departures))

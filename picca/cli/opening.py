@@ -16,7 +16,6 @@ from picca.models.backbones import BackboneSettings, load_backbone
 from picca.models.encoder import DualEncoder
 from picca.models.tags import UnknownOriginError, tags_of
 from picca.runs import exported
-from picca.runs.disclosure import disclosure_of
 from picca.runs.folder import RunFolder
 from picca.tracks.track import Track
 from picca.training.finished_run import FinishedRun
@@ -55,7 +54,7 @@ def open_predictor(model: str | PathLike[str], accelerator: str = "auto") -> Pre
         run.method.run.track.protocol.gives_task_id,
     )
     return Predictor(
-        scorer, exported.learnt_tasks(run.folder.path), bool(disclosure_of(run.results).get("task_id"))
+        scorer, exported.learnt_tasks(run.folder.path), bool(run.results["disclosure"].get("task_id"))
     )
 
 

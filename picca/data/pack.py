@@ -29,10 +29,17 @@ from picca.data.schema import Schema, read_rows, read_schema
 from picca.errors import PiccaError
 from picca.files import cache_dir, file_digest, writable_cache, write_json
 
-LAYOUT = 2  # part of the cache key: raise it when a pack's files change
-_ENTRY = struct.Struct("<QIIiII")
+LAYOUT = 3  # part of the cache key: raise it when a pack's files change
+_ENTRY = struct.Struct("<QIIiII8s")
 _INDEX = np.dtype(
-    [("start", "<u8"), ("image", "<u4"), ("notes", "<u4"), ("group", "<i4"), ("checksums", "<u4", 2)]
+    [
+        ("start", "<u8"),
+        ("image", "<u4"),
+        ("notes", "<u4"),
+        ("group", "<i4"),
+        ("checksums", "<u4", 2),
+        ("key", "<u8"),
+    ]
 )
 
 
@@ -53,12 +60,17 @@ class Pack:
         """Each row's label, year, or position in `concepts`."""
         return self._index["group"]
 
+    @property
+    def image_keys(self) -> NDArray[np.uint64]:
+        """A digest of each row's image file. An image and its copies have the same one, in every pack."""
+        return self._index["key"]
+
     def image_bytes(self, row: int) -> bytes:
-        start, image, _, _, checksums = self._index[row].item()
+        start, image, _, _, checksums, _ = self._index[row].item()
         return self._read(start, image, checksums[0])
 
     def notes(self, row: int) -> dict[str, Any]:
-        start, image, notes, _, checksums = self._index[row].item()
+        start, image, notes, _, checksums, _ = self._index[row].item()
         return json.loads(self._read(start + image, notes, checksums[1]))
 
     def describe(self, row: int) -> str:
@@ -175,9 +187,8 @@ def _build(folder: Path, files: Sequence[Path], skip_bad_images: bool) -> None:
             if "concept" in fields:
                 group = concepts.setdefault(fields["concept"], len(concepts))
             notes = json.dumps({**fields, "origin": (at, number, name)}).encode()
-            index.write(
-                _ENTRY.pack(rows.tell(), len(image), len(notes), group, *map(zlib.crc32, (image, notes)))
-            )
+            checksums, key = map(zlib.crc32, (image, notes)), hashlib.sha256(image).digest()[:8]
+            index.write(_ENTRY.pack(rows.tell(), len(image), len(notes), group, *checksums, key))
             rows.write(image + notes)
             fingerprint.update(image + json.dumps(fields).encode())
         for file in (rows, index):

@@ -34,6 +34,11 @@ class Split:
         groups = np.asarray(self.pack.groups[self.rows]) if len(self) else np.zeros(0, np.int32)
         return groups if self.relabel is None else self.relabel[groups]
 
+    @property
+    def image_keys(self) -> NDArray[np.uint64]:
+        """A digest of each row's image file, which is the same for an image and its copies."""
+        return np.asarray(self.pack.image_keys[self.rows]) if len(self) else np.zeros(0, np.uint64)
+
     def image(self, position: int) -> Image.Image:
         row = self.rows[position]
         return decode_image(self.pack.image_bytes(row), self.pack.describe(row))

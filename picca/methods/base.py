@@ -103,6 +103,7 @@ class Method(nn.Module):
     """Its buffers and parameters are its state: they are checkpointed, and its parameters are trained."""
 
     Settings: ClassVar[type[MethodSettings]] = MethodSettings
+    revision: ClassVar[int] = 1  # Raise it when a change alters the results, which outdates stored figures.
     kinds: ClassVar[tuple[Kind, ...]] = ("classification", "retrieval", "matching")
     trains: ClassVar[bool] = True  # by gradient steps
     fits: ClassVar[bool] = False  # to the training data in some other way

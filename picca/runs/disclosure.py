@@ -1,17 +1,12 @@
 """A run's disclosure: as results.json holds it, and as table cells."""
 
 from collections.abc import Sequence
-from contextlib import suppress
 from dataclasses import asdict, replace
 from typing import Any
 
-from pydantic import ValidationError
-
 from picca.data.datasets import DataSettings
-from picca.errors import PiccaError
 from picca.methods.base import Method, MethodSettings
-from picca.runs.labels import built_in_method
-from picca.tracks.protocols import PROTOCOLS, Protocol
+from picca.tracks.protocols import Protocol
 
 UNDECLARED = "not declared"
 
@@ -24,21 +19,9 @@ def declared(
     return asdict(replace(disclosure, task_id=disclosure.task_id or method.needs_task_id))
 
 
-def disclosure_of(results: dict[str, Any]) -> dict[str, Any]:
-    """Results that hold none get what picca's own method declares, without a measured size."""
-    if "disclosure" in results:
-        return results["disclosure"]
-    config, options = results["config"], dict(results["config"]["method"])
-    protocol = PROTOCOLS.get(config["track"].get("protocol") or results["track"], Protocol())
-    if method := built_in_method(options.pop("_target_")):
-        with suppress(ValidationError, PiccaError):  # settings from another version of the code
-            return declared(method, method.Settings(**options), protocol, DataSettings(**config["data"]))
-    return {}
-
-
 def disclosure_cells(runs: Sequence[dict[str, Any]]) -> dict[str, str]:
     """Of runs that differ in their seed alone."""
-    found = max(map(disclosure_of, runs), key=lambda it: "state_mb" in it)
+    found = max((results["disclosure"] for results in runs), key=lambda it: "state_mb" in it)
     needs = {"task_id": "task id", "single_domain_batches": "single-domain batches"}
     unknown = None if "keeps" in found else UNDECLARED
     return {
@@ -56,7 +39,7 @@ def disclosure_line(results: dict[str, Any]) -> str:
 
 def caveat_suffix(results: dict[str, Any]) -> str:
     """For the method's name, wherever a score stands beside it."""
-    return f" ({caveat})" if (caveat := disclosure_of(results).get("caveat")) else ""
+    return f" ({caveat})" if (caveat := results["disclosure"].get("caveat")) else ""
 
 
 def _sizes(megabytes: Sequence[float | None] | None) -> str:

@@ -27,13 +27,14 @@ USAGE = {
 
 
 def write_classes(folder: Path, results: dict[str, Any]) -> None:
-    write_json(folder / CLASSES, {"format_version": FORMAT_VERSION, "outline": results.get("outline", [])})
+    outline = results["outline"] if results["class_names_recorded"] else []
+    write_json(folder / CLASSES, {"format_version": FORMAT_VERSION, "outline": outline})
 
 
 def learnt_tasks(folder: Path) -> list[Task]:
     """Of a run or an export. Empty if it does not record their classes' names."""
     if (run := RunFolder(folder)).finished:
-        return stored_tasks(results) if "outline" in (results := run.read_results()) else []
+        return stored_tasks(results) if (results := run.read_results())["class_names_recorded"] else []
     if not (file := folder / CLASSES).is_file():
         return []
     try:

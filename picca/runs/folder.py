@@ -11,6 +11,7 @@ from filelock import FileLock, Timeout
 
 from picca.errors import PiccaError, first_line
 from picca.files import write_atomically, write_json
+from picca.runs.migration import migrate
 
 RESULTS_FORMAT_VERSION = 1
 
@@ -68,9 +69,7 @@ class RunFolder:
             raise PiccaError(f"{self.config} is damaged ({first_line(error)}).") from error
         except OSError as error:
             raise PiccaError(f"{self.config} is unreadable: {error.strerror}.") from error
-        if isinstance(backbone := config.get("backbone"), dict):
-            backbone.setdefault("follow_weights", False)  # how runs that lack the key read their weights
-        return config
+        return migrate("config", config)
 
     def _config_is_ours(self) -> bool:
         with suppress(PiccaError):
@@ -96,7 +95,7 @@ class RunFolder:
             )
         if "matrix" not in results:
             raise PiccaError(f"{self.results} does not hold a run's results.")
-        return results
+        return migrate("results", results)
 
 
 def find_runs(folders: Sequence[Path]) -> list[RunFolder]:

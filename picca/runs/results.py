@@ -6,10 +6,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from picca.data.prompts import DEFAULT_TEMPLATE
 from picca.runs.folder import RESULTS_FORMAT_VERSION
 from picca.tracks.kinds import outline, without_rows
-from picca.tracks.protocols import PROTOCOLS
 from picca.tracks.task import Scores, Task
 from picca.tracks.track import Track
 
@@ -101,6 +99,8 @@ def summarise(
             "total_seconds": seconds,
         },
         "outline": [outline(task) for task in track.tasks],
+        "class_names_recorded": True,
+        "inherited_tasks": track.inherited,
         "config": config,
     }
 
@@ -119,21 +119,7 @@ def described_data(track: Track) -> dict[str, Any]:
 
 def stored_tasks(results: dict[str, Any]) -> list[Task]:
     """A run's tasks, without their rows."""
-    return [without_rows(**each) for each in results.get("outline") or _reconstructed_outline(results)]
-
-
-def _reconstructed_outline(results: dict[str, Any]) -> list[dict[str, Any]]:
-    """For results without an `outline`. They give the number of classes, and not their names."""
-    datasets, found = results["config"]["track"]["tasks"], []
-    for name in results["tasks"]:
-        dataset = next((it for it in datasets if f"{name}/".startswith(f"{it}/")), datasets[0])
-        found.append({"name": name, "kind": PROTOCOLS[results["track"]].kind, "dataset": dataset})
-        if count := results["split_sizes"][name].get("classes"):
-            found[-1] |= {
-                "classes": [f"class {label}" for label in range(count)],
-                "templates": [DEFAULT_TEMPLATE],
-            }
-    return found
+    return [without_rows(**each) for each in results["outline"]]
 
 
 def warn_if_rescored(run: Path | str, task: str, stored: float | None, now: float) -> None:

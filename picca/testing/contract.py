@@ -16,7 +16,8 @@ from picca.runs.folder import RunFolder
 from picca.testing.toy_runs import TRACKS, ToyRuns, logged_steps, toy_runs
 from picca.training.checkpoints import Checkpoints
 from picca.training.config import build_experiment
-from picca.training.run import build_learner, open_track
+from picca.training.preflight import open_track
+from picca.training.run import build_learner
 
 _STATE_ADVICE = "Keep all state in parameters and buffers, and make modules in modify_model or grow."
 

@@ -9,6 +9,7 @@ from torch import Tensor
 
 from picca.errors import PiccaError
 from picca.models.encoder import same_backbone
+from picca.runs.migration import migrate
 from picca.storage import DamagedFileError, load_state, save_state
 
 log = logging.getLogger(__name__)
@@ -47,7 +48,7 @@ class Checkpoints:
     def load_task_end(self, finished_tasks: int) -> dict[str, Any]:
         if not (path := self._path(finished_tasks, 0)).exists():
             raise PiccaError(f"{path} is missing. If the run is unfinished, resume it first.")
-        return load_state(path, FORMAT_VERSION)
+        return _read(path)
 
     def _path(self, finished_tasks: int, step: int) -> Path:
         name = f"task-{finished_tasks + 1:02}-step-{step:06}" if step else f"task-{finished_tasks:02}-end"
@@ -56,13 +57,17 @@ class Checkpoints:
     def load_latest(self) -> dict[str, Any] | None:
         for path in reversed(self.paths()):
             try:
-                state = load_state(path, FORMAT_VERSION)
+                state = _read(path)
             except DamagedFileError as error:
                 log.warning("%s Going back to what came before it.", error)
             else:
                 log.info("Resuming from %s", path)
                 return state
         return None
+
+
+def _read(path: Path) -> dict[str, Any]:
+    return migrate("checkpoint", load_state(path, FORMAT_VERSION))
 
 
 def check_backbone(state: dict[str, Any], signature: Tensor, run: Path) -> None:

@@ -11,6 +11,7 @@ from torch import Tensor
 from picca.errors import PiccaError
 from picca.files import write_atomically, write_json
 from picca.runs.folder import RunFolder
+from picca.runs.migration import migrate
 from picca.runs.results import Evaluation, History, stored_tasks, summarise, warn_if_rescored
 from picca.tracks.classification import Classification
 from picca.tracks.task import Task
@@ -52,7 +53,7 @@ class EarlierRun:
     ) -> dict[str, Any]:
         """The new run's results, with what only the earlier run could measure."""
         evaluations = [self._filled(each, track, at) for at, each in enumerate(history.evaluations)]
-        seconds += self.results["timing"].get("total_seconds", 0)
+        seconds += self.results["timing"]["total_seconds"]
         results = summarise(replace(history, evaluations=evaluations), track, config, seconds, continual)
         for task in self.tasks:
             then = self.results["split_sizes"][task.name]
@@ -63,7 +64,7 @@ class EarlierRun:
                 now["fingerprints"] = then["fingerprints"] | now["fingerprints"]
         if config["earlier_settings"]:
             results["departures"].append("the earlier tasks were trained with other settings")
-        return results | {"comparable": not results["departures"], "inherited_tasks": len(self.tasks)}
+        return results | {"comparable": not results["departures"]}
 
     def _filled(self, evaluation: Evaluation, track: Track, finished: int) -> Evaluation:
         """Add the old scores that could not be measured again, unless new classes now compete in them."""
@@ -83,11 +84,11 @@ class EarlierRun:
     def _check_classes(self, old: Task, task: Task, gone: bool) -> None:
         if not isinstance(old, Classification):
             return
-        if "outline" not in self.results and gone:
+        if not self.results["class_names_recorded"] and gone:
             raise PiccaError(
                 f"{self.path} does not record the class names of {old.dataset}. Put its test split back."
             )
-        named = "outline" in self.results
+        named = self.results["class_names_recorded"]
         now = list(getattr(task, "classes", ()))
         if len(now) != len(old.classes) or (named and now != list(old.classes)):
             raise PiccaError(f"The classes of {old.name} have changed since {self.path} ran. Put them back.")
@@ -103,7 +104,6 @@ def hand_over(earlier: RunFolder, folder: RunFolder) -> None:
 def open_earlier_run(path: Path | None, folder: RunFolder) -> EarlierRun | None:
     if path is None:
         return None
-    handed_over = folder.earlier.exists()
-    return EarlierRun(
-        path, json.loads(folder.earlier.read_bytes()) if handed_over else RunFolder(path).read_results()
-    )
+    if folder.earlier.exists():
+        return EarlierRun(path, migrate("results", json.loads(folder.earlier.read_bytes())))
+    return EarlierRun(path, RunFolder(path).read_results())

@@ -45,9 +45,9 @@ class FinishedRun:
             raise PiccaError(f"{path} is unfinished. Go on with `picca-train resume={path}`.")
         self.settings: RunSettings = experiment.settings
         self.results = self.folder.read_results()
-        experiment.code_versions(self.results.get("code", ()), path)  # warns of a change
+        experiment.code_versions(self.results["code"], path)  # warns of a change
         tasks = stored_tasks(self.results)
-        self._needs_method = bool(self.results.get("modified_modules")) or any(
+        self._needs_method = bool(self.results["modified_modules"]) or any(
             map(experiment.method.overrides, HOOKS_THAT_SCORE)
         )
         if not self._needs_method:
@@ -100,7 +100,7 @@ class FinishedRun:
         for dataset in then.keys() & now.keys():
             same = (
                 then[dataset] == now[dataset]
-                if "outline" in self.results
+                if self.results["class_names_recorded"]
                 else len(then[dataset]) == len(now[dataset])
             )
             if not same:

@@ -144,7 +144,7 @@ class Learner:
                 "Only the changes made in modify_model and grow are restored.",
                 min(lost),
             )
-        if "trainable" in state:
+        if state.get("trainable") is not None:
             named = *self.encoder.model.named_parameters(), *self.method.named_parameters(prefix="method")
             names = set(state["trainable"])
             trains = {parameter for name, parameter in named if name in names}

@@ -5,11 +5,10 @@ import time
 from contextlib import ExitStack
 from typing import Any
 
-from picca.data.prepare.catalog import RECORDS
 from picca.distributed.devices import use_deterministic_kernels
 from picca.distributed.signals import StopRequest, on_stop_signals
 from picca.distributed.world import World
-from picca.errors import PiccaError, did_you_mean
+from picca.errors import PiccaError
 from picca.evaluation.embedder import ShardedEmbedder
 from picca.evaluation.evaluator import Evaluator
 from picca.methods.base import MethodContext
@@ -25,12 +24,13 @@ from picca.runs.results import described_data, summarise
 from picca.seeds import seeded
 from picca.storage import save_state
 from picca.tracks.task import Task
-from picca.tracks.track import Track, build_track
+from picca.tracks.track import Track
 from picca.training.allocator import keep_freed_memory
 from picca.training.checkpoints import Checkpoints
-from picca.training.continuation import EarlierRun, open_earlier_run
+from picca.training.continuation import open_earlier_run
 from picca.training.experiment import Experiment
 from picca.training.learner import Learner
+from picca.training.preflight import open_track
 from picca.training.schedule import task_steps
 from picca.training.settings import TrainerSettings
 from picca.training.trainer import Trainer
@@ -38,7 +38,6 @@ from picca.training.trainer import Trainer
 log = logging.getLogger(__name__)
 
 CERTIFICATE_FORMAT_VERSION = 1
-FEW_STEPS = 10
 
 
 def run_experiment(experiment: Experiment, folder: RunFolder, world: World) -> dict[str, Any]:
@@ -127,39 +126,6 @@ def has_the_inputs_of(experiment: Experiment, results: dict[str, Any]) -> bool:
         "code": experiment.code_versions(),
     }
     return all(results.get(key) == value for key, value in now.items())
-
-
-def open_track(experiment: Experiment, earlier: EarlierRun | None = None) -> Track:
-    settings, trains = experiment.settings, experiment.method.trains
-    options, learns = settings.trainer, trains or experiment.method.fits
-    for name, hook in experiment.method.misspelt_hooks().items():
-        log.warning("picca never calls %s.%s. Did you mean %s?", experiment.method.__name__, name, hook)
-    track = build_track(
-        settings.track,
-        settings.order,
-        settings.data,
-        settings.seed,
-        learns,
-        options.validates if trains and options.early_stopping else None,
-        earlier.tasks if earlier else (),
-    )
-    if unfit := next((task for task in track.tasks if task.kind not in experiment.method.kinds), None):
-        raise PiccaError(
-            f"{unfit.name} is a {unfit.kind} task, which method={experiment.method_settings.name} is not for."
-        )
-    names = [task.name for task in track.tasks]
-    for key, known in ("task_lr_scale", names), ("task_epochs", names), ("unaugmented", settings.track.tasks):
-        for name in getattr(options, key):  # a schedule may name data sets that this run leaves out
-            if name not in known and name not in RECORDS:
-                raise PiccaError(f"trainer.{key} names no task `{name}`.{did_you_mean(name, known)}")
-    if departures := track.departures():
-        log.warning("Scores will not be comparable with published ones:\n  %s", "\n  ".join(departures))
-    steps = {task.name: task_steps(task, options) for task in track.tasks[track.inherited :] if trains}
-    if few := [f"{name} ({count})" for name, count in steps.items() if count < FEW_STEPS]:
-        log.warning(
-            "Few updates on %s. trainer.steps_per_task or a smaller batch gives more.", ", ".join(few)
-        )
-    return track
 
 
 def build_learner(

@@ -6,7 +6,7 @@ from picca.cli.composition import compose_config
 from picca.errors import PiccaError
 from picca.evaluation.stock import stock_accuracy, stock_images
 from picca.models.backbones import BackboneSettings, load_backbone
-from picca.training.run import open_track
+from picca.training.preflight import open_track
 from tests import runs
 
 DEMO = "experiment=demo_clip", "logger=none", "track.tasks=[demo_fashion]", "track.held_out=[]"

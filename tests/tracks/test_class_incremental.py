@@ -11,7 +11,7 @@ from picca.data.images import ImageTransform
 from picca.errors import PiccaError
 from picca.models.encoder import DualEncoder
 from picca.testing import toy_data
-from picca.training.run import open_track
+from picca.training.preflight import open_track
 from tests import runs
 
 SIX = ["track.tasks=[six]", "track.steps=3", "track.held_out=[]"]

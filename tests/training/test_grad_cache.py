@@ -12,7 +12,8 @@ from picca.evaluation.embedder import ShardedEmbedder
 from picca.seeds import seeded
 from picca.training.batches import Batches
 from picca.training.optimiser import Optimiser
-from picca.training.run import build_learner, open_track
+from picca.training.preflight import open_track
+from picca.training.run import build_learner
 from tests import runs
 
 ALONE = World(torch.device("cpu"))

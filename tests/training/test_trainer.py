@@ -10,7 +10,7 @@ from picca.evaluation.evaluator import Evaluator
 from picca.training.batches import Batches
 from picca.training.early_stopping import EarlyStopping
 from picca.training.optimiser import Optimiser
-from picca.training.run import open_track
+from picca.training.preflight import open_track
 from picca.training.schedule import TaskSchedule
 from picca.training.settings import TrainerSettings
 from tests import runs

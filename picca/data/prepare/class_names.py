@@ -1,7 +1,6 @@
 """Class names: the protocol's for what sources call something else, and words for WordNet ids."""
 
 import re
-import unicodedata
 from collections.abc import Sequence
 from functools import cache
 
@@ -9,16 +8,6 @@ from picca.data import protocol
 from picca.errors import PiccaError
 
 WORDNET_ID = re.compile(r"(n\d{8})(?:[-_ ]+(.+))?")
-_PLAIN_PUNCTUATION = str.maketrans("\u2018\u2019\u02bc`\u201c\u201d\u2010\u2013\u2014_", "''''\"\"--- ")
-
-
-def spelling(name: str) -> str:
-    """Equal for two ways to write one name."""
-    visible = (it for it in unicodedata.normalize("NFKC", name) if unicodedata.category(it) != "Cf")
-    plain = " ".join("".join(visible).translate(_PLAIN_PUNCTUATION).casefold().split())
-    if number := re.fullmatch(r"0*(\d+)(?:\.0+)?", plain):
-        return number[1]
-    return re.sub(r"(?<=\w)-(?=\w)", " ", plain)
 
 
 def in_words(name: str) -> str:

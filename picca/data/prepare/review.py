@@ -8,7 +8,8 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
-from picca.data.prepare.class_names import WORDNET_ID, spelling
+from picca.data.names import spelling
+from picca.data.prepare.class_names import WORDNET_ID
 from picca.data.prepare.shards import Shards
 from picca.data.prepare.sources.base import Item, read_text, splits_named_in
 from picca.data.prepare.sources.walking import is_image, shallow_files

@@ -14,7 +14,7 @@ from picca.models.adapters import AdapterSettings
 from picca.models.backbones import BackboneSettings, load_backbone
 from picca.models.encoder import DualEncoder
 from picca.models.shortcuts.image_towers import ClassTokenTower
-from picca.training.run import open_track
+from picca.training.preflight import open_track
 from tests import runs
 
 CACHED = "adapter.image_blocks=1", "adapter.text_blocks=1", "trainer.image_views=3"

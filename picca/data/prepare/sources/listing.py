@@ -12,7 +12,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from picca.data.prepare.class_names import spelling
+from picca.data.names import spelling
 from picca.data.prepare.sources.base import Contents, Item, LazyImage, refuse_to_mix_splits
 from picca.data.prepare.sources.splitting import draw
 from picca.errors import PiccaError

@@ -1,0 +1,16 @@
+"""Reading what an earlier release stored. All other code sees the present formats only."""
+
+from typing import Any, Literal
+
+from picca.runs.migration.checkpoint import migrate_checkpoint
+from picca.runs.migration.config import migrate_config
+from picca.runs.migration.results import migrate_results
+
+Kind = Literal["config", "results", "checkpoint"]
+
+_MIGRATIONS = {"config": migrate_config, "results": migrate_results, "checkpoint": migrate_checkpoint}
+
+
+def migrate(kind: Kind, stored: dict[str, Any]) -> dict[str, Any]:
+    """The content of a stored file, in the present format. The file itself is never rewritten."""
+    return _MIGRATIONS[kind](stored)

@@ -1,0 +1,10 @@
+"""A run's config.yaml, from any release."""
+
+from typing import Any
+
+
+def migrate_config(config: dict[str, Any]) -> dict[str, Any]:
+    """A key that a run lacks takes its default. Those set here need another value to act as it did."""
+    if isinstance(backbone := config.get("backbone"), dict):
+        config["backbone"] = {"follow_weights": False} | backbone
+    return config

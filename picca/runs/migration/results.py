@@ -1,0 +1,45 @@
+"""A run's results.json, from any release."""
+
+from contextlib import suppress
+from typing import Any
+
+from pydantic import ValidationError
+
+from picca.data.datasets import DataSettings
+from picca.data.prompts import DEFAULT_TEMPLATE
+from picca.errors import PiccaError
+from picca.runs.disclosure import declared
+from picca.runs.labels import built_in_method
+from picca.tracks.protocols import PROTOCOLS, Protocol
+
+
+def migrate_results(results: dict[str, Any]) -> dict[str, Any]:
+    absent = {"weights": None, "outside_data": {}, "code": [], "modified_modules": [], "inherited_tasks": 0}
+    results = absent | {"class_names_recorded": "outline" in results} | results
+    if "outline" not in results:
+        results["outline"] = _reconstructed_outline(results)
+    if "disclosure" not in results:
+        results["disclosure"] = _present_disclosure(results)
+    return results
+
+
+def _reconstructed_outline(results: dict[str, Any]) -> list[dict[str, Any]]:
+    """Results without an outline give the number of each task's classes, and not their names."""
+    datasets, outline = results["config"]["track"]["tasks"], []
+    for name in results["tasks"]:
+        dataset = next((each for each in datasets if f"{name}/".startswith(f"{each}/")), datasets[0])
+        outline.append({"name": name, "kind": PROTOCOLS[results["track"]].kind, "dataset": dataset})
+        if count := results["split_sizes"][name].get("classes"):
+            names = [f"{dataset} class {label}" for label in range(count)]
+            outline[-1] |= {"classes": names, "templates": [DEFAULT_TEMPLATE]}
+    return outline
+
+
+def _present_disclosure(results: dict[str, Any]) -> dict[str, Any]:
+    """What picca's own method declares today, without a measured size."""
+    config, options = results["config"], dict(results["config"]["method"])
+    protocol = PROTOCOLS.get(config["track"].get("protocol") or results["track"], Protocol())
+    if method := built_in_method(options.pop("_target_")):
+        with suppress(ValidationError, PiccaError):  # The settings are from another version of the code.
+            return declared(method, method.Settings(**options), protocol, DataSettings(**config["data"]))
+    return {}
