@@ -49,7 +49,13 @@ def find_folder(name: str, root: Path, track: str) -> Path | None:
 def read_dataset(
     name: str, folder: Path, required: Sequence[str], settings: DataSettings, everything: bool = False
 ) -> Dataset:
-    """Open a prepared folder: all splits if train is required or with `everything`, else only `required`."""
+    """Open a prepared folder: all splits if train is required or with `everything`, else only `required`.
+
+    A set with one image of each class has no test file, as its card says. Its test split is empty.
+    """
+    card = read_card(folder)
+    untested = card.get("untested") is True and not split_files(folder, "test")
+    required = ["train"] if untested else required
     wanted = SPLITS if everything or "train" in required else required
     files = {split: split_files(folder, split) for split in wanted}
     if missing := [f"{split}.parquet" for split in required if not files[split]]:
@@ -58,11 +64,10 @@ def read_dataset(
     schema, *others = {pack.schema for pack in packs.values()}
     if others:
         raise PiccaError(f"the splits in {folder} differ in columns or class names. Prepare it again.")
-    if len(schema.classes) == 1:
-        raise PiccaError(f"{folder} has one class, {schema.classes[0]!r}, and a task needs two or more.")
-    return Dataset(
-        name, folder, schema, {split: Split.whole(pack) for split, pack in packs.items()}, read_card(folder)
-    )
+    splits = {split: Split.whole(pack) for split, pack in packs.items()}
+    if untested:
+        splits["test"] = splits["train"].select(slice(0))
+    return Dataset(name, folder, schema, splits, card)
 
 
 def read_card(folder: Path) -> dict[str, Any]:

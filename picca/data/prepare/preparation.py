@@ -148,6 +148,9 @@ def _build(work: Path, recipe: Recipe) -> Path:
         "dropped": dropped,
         "templates": list(templates or protocol.templates().get(work.name, [])),
     }
+    if own and not shards.rows["test"]:
+        log.warning("Each class of %s has one image, which is kept for training. It gets no score.", own)
+        card |= {"split": "all for training", "untested": True}
     for leftover in ("whole", "replaced"):
         shutil.rmtree(work / leftover, ignore_errors=True)
     (whole := work / "whole").mkdir()

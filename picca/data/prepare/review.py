@@ -46,8 +46,6 @@ def templates_beside(source: Path) -> list[str]:
 
 def review_classes(classes: Sequence[str], source: Path) -> None:
     """Warn of names that make poor prompts."""
-    if len(classes) == 1:
-        raise PiccaError(f"{source} has one class, {classes[0]!r}, and a task needs two or more.")
     if classes and not any(character.isalpha() for name in classes for character in name):
         log.warning("The classes of %s are numbers, and prompts will say just those", source)
     elif classes and all(re.match(r"\d{2,}[._]\D", name) for name in classes):

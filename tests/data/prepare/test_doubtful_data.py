@@ -207,19 +207,12 @@ def test_two_ids_with_one_name_stay_two_classes_and_load_in_datasets(tmp_path):
     assert list(loaded["label"]) == [0, 1]
 
 
-@pytest.mark.parametrize(
-    ("images", "classes", "message"),
-    [
-        ([jpeg("red"), jpeg("blue")], ["only"], "one class"),
-        ([jpeg("red"), encode(Image.new("1", (500_000, 1)))], ["a", "b"], r"1\.png.*500,000 x 1"),
-    ],
-    ids=["one class", "a sliver"],
-)
-def test_a_hand_made_set_is_checked_too(images, classes, message, tmp_path):
-    rows = [{"image": image, "label": at % len(classes)} for at, image in enumerate(images)]
+def test_a_hand_made_set_is_checked_too(tmp_path):
+    images, classes = [jpeg("red"), encode(Image.new("1", (500_000, 1)))], ["a", "b"]
+    rows = [{"image": image, "label": label} for label, image in enumerate(images)]
     for split in ("train", "test"):
         write_split(tmp_path / f"mine/{split}.parquet", rows, classes)
-    with pytest.raises(PiccaError, match=message):
+    with pytest.raises(PiccaError, match=r"1\.png.*500,000 x 1"):
         runs.run(tmp_path / "run", runs.toy(tmp_path, "track.tasks=[mine]", "track.held_out=[]"))
     with pytest.raises(SystemExit):
         picca_data("check", "mine", "--root", tmp_path)

@@ -5,8 +5,9 @@ import json
 import pandas as pd
 import pytest
 
+from picca.data.datasets import DataSettings, read_dataset
 from tests import runs
-from tests.sources import card, everything, prepare, write_tree
+from tests.sources import card, everything, jpeg, prepare, write_tree
 
 IMAGES = {"img/a 1.jpg": "red", "img/b.jpg": "blue", "img/c.jpg": "green", "img/d.jpg": "white"}
 CLEAN = (
@@ -69,7 +70,6 @@ def test_json_lines_and_parquet_equal_csv(raw):
         (CLEAN.replace("café,train", "Café,train"), "Spell it one way"),
         (CLEAN.replace("café,train", "café,later"), "the split 'later'"),
         (CLEAN.replace("img/c", "img/a 1"), "under 'train' at line 2 and under 'test' at line 4"),
-        (CLEAN.replace("café", "NA"), "has one class"),
         ("image,caption\nimg/b.jpg,a sky, blue\n", "'blue' under no heading"),
         ('image,caption\nimg/b.jpg,"a sky\nimg/c.jpg,grass\n', "Line 2 .* quote that does not close"),
         ('image\tcaption\nimg/b.jpg\t"a sky\nimg/c.jpg\tgrass, 12"\n', "Line 2 .* swallows the next row"),
@@ -144,6 +144,18 @@ def test_folders_are_split_within_each_class_and_then_train(tmp_path):
         tmp_path / "run", runs.toy(tmp_path / "prepared", "track.tasks=[mine]", "track.held_out=[]")
     )
     assert results["data"]["mine"]["card"]["templates"] == ["a drawing of a {}."]
+
+
+@pytest.mark.parametrize(
+    ("counts", "train", "test"),
+    [({"red": 5}, 4, 1), ({"red": 1}, 1, 0), ({"red": 1, "blue": 1}, 2, 0), ({"red": 2, "blue": 1}, 2, 1)],
+)
+def test_a_tiny_set_keeps_a_training_image_of_every_class(counts, train, test, tmp_path):
+    files = {f"{name}/{n}.jpg": jpeg(name, (16 + n, 12)) for name in counts for n in range(counts[name])}
+    prepared = prepare("mine", write_tree(tmp_path / "raw", files))
+    assert {label for _, label in prepared["train"]} == set(counts)
+    dataset = read_dataset("mine", tmp_path / "prepared/mine", ["train", "test"], DataSettings())
+    assert {name: len(split) for name, split in dataset.splits.items()} == {"train": train, "test": test}
 
 
 def test_folders_keep_a_split_of_their_own(tmp_path):

@@ -79,15 +79,9 @@ class Listing:
         (total,) = self._database.execute("SELECT COUNT(*) FROM images").fetchone()
         if not total:
             raise PiccaError(f"{self._source} lists no images.")
-        if len(classes) == 1:
-            raise PiccaError(f"{self._source} has one class, {classes[0]!r}, and a task needs two or more.")
-        if len(classes) == total and test_fraction != 1 and self._splits() == {"train"}:
-            raise PiccaError(
-                f"Each class of {self._source} has one image, which leaves none to test on. "
-                "If a table's labels are captions, name their column with --column caption=NAME."
-            )
         split = self._settle_split(test_fraction, seed, tables)
-        return Contents(self._items(classes), split, False, classes, total, self.dropped, tables=tables)
+        has_test = not classes or "test" in self._splits()  # a class's only image is for training
+        return Contents(self._items(classes), split, False, classes, total, self.dropped, has_test, tables)
 
     def _add_class(self, name: str, place: str) -> None:
         known, first = self._classes.setdefault(spelling(name), (name, place))

@@ -98,7 +98,13 @@ class UserTable(Source):
                 except _RowError as error:
                     raise PiccaError(f"Line {line} of {table.file} has {error}.") from error
         unused.report(place.path, redraws=self._test_fraction is not None)
-        return listing.contents(self._test_fraction, self._seed, [table.file for table in tables])
+        contents = listing.contents(self._test_fraction, self._seed, [table.file for table in tables])
+        if contents.classes[1:] and not contents.has_test and "label" not in self._chosen:
+            raise PiccaError(
+                f"No two images of {place.path} have the same label. If the labels are captions, name their "
+                "column with --column caption=NAME. If they are classes, name it with --column label=NAME."
+            )
+        return contents
 
     def understands(self, table: Path) -> bool:
         """Whether its first row has an image and one kind of text."""
