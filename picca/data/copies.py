@@ -1,0 +1,53 @@
+"""When two image files are copies of one picture."""
+
+import hashlib
+from collections.abc import Iterator
+
+JPEG_START, JPEG_END, PNG_START = b"\xff\xd8\xff", b"\xff\xd9", b"\x89PNG\r\n\x1a\n"
+JPEG_SCAN = 0xDA
+JPEG_METADATA = {*range(0xE0, 0xF0), 0xFE}  # APP0 to APP15, and comments
+PNG_PIXELS = (b"IHDR", b"PLTE", b"tRNS", b"IDAT")
+
+
+def image_key(content: bytes) -> bytes:
+    """Eight bytes that are equal for an image file and its copies. Nothing is decoded, so it is fast.
+
+    A JPEG or PNG keeps its key when its metadata changes, as when a photo is tagged or its EXIF is stripped.
+    A copy that was resized or encoded again has another key.
+    """
+    parts: Iterator[bytes] = iter([content])
+    if content.startswith(JPEG_START):
+        parts = _jpeg_without_metadata(content)
+    elif content.startswith(PNG_START):
+        parts = _png_without_metadata(content)
+    digest = hashlib.sha256()
+    for part in parts:
+        digest.update(part)
+    return digest.digest()[:8]
+
+
+def _jpeg_without_metadata(content: bytes) -> Iterator[bytes]:
+    """A segment is 0xFF, its kind, and a two-byte length that counts itself. The scans follow the last."""
+    start = 2
+    while start + 4 <= len(content) and content[start] == 0xFF and content[start + 1] != 0xFF:
+        if (kind := content[start + 1]) == JPEG_SCAN:
+            yield content[start:].partition(JPEG_END)[0]  # phones append videos and depth maps
+            return
+        end = start + 2 + int.from_bytes(content[start + 2 : start + 4])
+        if kind not in JPEG_METADATA:
+            yield content[start:end]
+        start = end
+    yield content  # The file is unusual or damaged, so all of it counts.
+
+
+def _png_without_metadata(content: bytes) -> Iterator[bytes]:
+    """A chunk is a four-byte length, its kind, its data and a four-byte checksum."""
+    start = len(PNG_START)
+    while (kind := content[start + 4 : start + 8]).isalpha():
+        if kind == b"IEND":
+            return
+        end = start + 8 + int.from_bytes(content[start : start + 4])
+        if kind in PNG_PIXELS:
+            yield content[start + 8 : end]
+        start = end + 4
+    yield content  # The file is damaged, so all of it counts.
