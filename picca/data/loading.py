@@ -1,8 +1,12 @@
 """Decoding batches of images ahead of their use, in worker processes."""
 
+import pickle
+import re
 import signal
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from multiprocessing.reduction import ForkingPickler
+from pathlib import Path
 from typing import Any, Generic, TypeVar
 
 import torch
@@ -19,10 +23,12 @@ def prefetched(
     load: Callable[[Job], Loaded], jobs: Sequence[Job], workers: int, pin_memory: bool = False
 ) -> Iterator[Iterator[Loaded]]:
     """`map(load, jobs)` with prefetching. With no workers, each job runs when its result is requested."""
+    workers = min(workers, len(jobs)) if len(jobs) > 1 else 0
     loader = DataLoader(
         _Jobs(load, jobs),
         batch_size=None,
-        num_workers=min(workers, len(jobs)) if len(jobs) > 1 else 0,
+        num_workers=workers,
+        collate_fn=_Packer() if workers else None,
         pin_memory=pin_memory,
         worker_init_fn=_leave_signals_to_the_trainer,
         generator=torch.Generator(),  # otherwise the loader would advance the global generator
@@ -47,6 +53,37 @@ class _Jobs(Dataset, Generic[Job, Loaded]):
             return self._load(self._jobs[index])
         except PiccaError as error:
             return error  # if raised here, DataLoader would add a traceback to its message
+
+
+class _Packer:
+    """Pickles a worker's results: through shared memory while there is room, and then through the pipe.
+
+    Left to DataLoader, the pickling happens in a background thread. If it fails there, as it does in Docker's
+    64 MB of /dev/shm, the batch is dropped and the trainer waits for it for ever.
+    """
+
+    def __init__(self) -> None:
+        self._has_room = True  # False after one failure, since torch leaks a descriptor at each
+
+    def __call__(self, result: Any) -> "_Pickled":
+        if self._has_room:
+            try:
+                return _Pickled(bytes(ForkingPickler.dumps(result)))
+            except (RuntimeError, OSError) as error:
+                self._has_room = False
+                for name in re.findall(r"</(torch_\w+)>", str(error)):  # the empty file that torch leaves
+                    Path("/dev/shm", name).unlink(missing_ok=True)
+        return _Pickled(pickle.dumps(result))
+
+
+class _Pickled:
+    """Becomes the object that `payload` holds when the trainer's process receives it."""
+
+    def __init__(self, payload: bytes) -> None:
+        self._payload = payload
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return pickle.loads, (self._payload,)
 
 
 def _raise_errors(result: Loaded | PiccaError) -> Loaded:

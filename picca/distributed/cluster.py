@@ -9,6 +9,7 @@ from datetime import timedelta
 from functools import cache
 from typing import NamedTuple
 
+import torch
 import torch.distributed as dist
 
 from picca.distributed.devices import choose_device
@@ -87,6 +88,8 @@ def agree_on(value: str) -> str:
 
 def join_group(rank_info: RankInfo, accelerator: str, store: dist.Store) -> World:
     device = choose_device(accelerator, rank_info.local_rank)
+    if device.type == "cuda":
+        torch.cuda.set_device(device)  # NCCL exchanges Python objects through the current device
     backend, device_id = ("nccl", device) if device.type == "cuda" else ("gloo", None)
     dist.init_process_group(
         backend, None, TIMEOUT, rank_info.size, rank_info.rank, _attempt(store), device_id=device_id

@@ -1,16 +1,16 @@
-"""Choosing a process's device, and saying what to install if torch cannot use it."""
+"""Choosing a process's device and kernels, and saying what to do if the device cannot be used."""
 
-import logging
 import os
 import re
 import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
 from importlib import metadata
+from typing import Any
 
 import torch
 
 from picca.errors import PiccaError, first_line
-
-log = logging.getLogger(__name__)
 
 # torch's build for drivers before 580 and for GPUs before Turing. It has no kernels past Hopper.
 OLDER_BUILD = "https://download.pytorch.org/whl/cu126"
@@ -18,8 +18,11 @@ OLDER_BUILD = "https://download.pytorch.org/whl/cu126"
 
 def choose_device(accelerator: str, local_rank: int = 0) -> torch.device:
     gpus = torch.cuda.device_count()
-    if accelerator == "auto" and not gpus and os.environ.get("SLURM_GPUS_ON_NODE"):
-        log.warning("This job has GPUs, but torch %s sees none, and uses the CPU.", torch.__version__)
+    if accelerator == "auto" and not gpus and os.environ.get("SLURM_GPUS_ON_NODE", "0") != "0":
+        raise PiccaError(
+            f"This Slurm job has GPUs, but torch {torch.__version__} sees none. Check the driver and "
+            "CUDA_VISIBLE_DEVICES, or set trainer.accelerator=cpu."
+        )
     if accelerator == "cpu" or (accelerator == "auto" and not gpus):
         return torch.device("cpu")
     if not gpus:
@@ -27,7 +30,6 @@ def choose_device(accelerator: str, local_rank: int = 0) -> torch.device:
     device = torch.device("cuda", local_rank % gpus)  # Slurm may show each task only its own GPU
     with warnings.catch_warnings(action="ignore"):  # torch warns of the same faults, without a fix
         _require_usable(device)
-    torch.cuda.set_device(device)
     return device
 
 
@@ -36,6 +38,47 @@ def use_deterministic_kernels(wanted: bool) -> None:
         os.environ.setdefault("CUBLAS_WORKSPACE_CONFIG", ":4096:8")
     if wanted != torch.are_deterministic_algorithms_enabled():  # the call imports torch's compiler
         torch.use_deterministic_algorithms(wanted)
+
+
+@contextmanager
+def training_kernels(deterministic: bool) -> Iterator[None]:
+    """Choose torch's kernels for one run. The choice is process-wide, so the caller's is restored after."""
+    before = torch.are_deterministic_algorithms_enabled()
+    warn_only = torch.is_deterministic_algorithms_warn_only_enabled()
+    if deterministic:  # only then, since the call imports torch's compiler
+        os.environ.setdefault("CUBLAS_WORKSPACE_CONFIG", ":4096:8")
+        torch.use_deterministic_algorithms(True)
+    try:
+        with without_tf32():
+            yield
+    finally:
+        if deterministic:
+            torch.use_deterministic_algorithms(before, warn_only=warn_only)
+
+
+@contextmanager
+def without_tf32() -> Iterator[None]:
+    """Run float32 convolutions in float32. By default, cuDNN rounds their inputs to 10 bits of mantissa."""
+    convolutions: Any = torch.backends.cudnn.conv  # type: ignore[attr-defined]
+    before, convolutions.fp32_precision = convolutions.fp32_precision, "ieee"
+    try:
+        yield
+    finally:
+        convolutions.fp32_precision = before
+
+
+@contextmanager
+def explaining_memory_errors() -> Iterator[None]:
+    """Turn a GPU's or a CPU's failure to allocate into an error that names the settings to lower."""
+    try:
+        yield
+    except RuntimeError as error:
+        if not re.search("out of memory|can't allocate memory|ALLOC_FAILED", str(error)):
+            raise
+        raise PiccaError(
+            "The device is out of memory. Lower trainer.micro_batch_size, or trainer.eval_batch_size if the "
+            f"run was evaluating. The batch stays the same, and the run can be resumed.\n{first_line(error)}"
+        ) from error
 
 
 def _require_usable(device: torch.device) -> None:

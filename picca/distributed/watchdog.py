@@ -77,7 +77,7 @@ class Watchdog:
         keys = list(map(str, range(self._world.size)))
         for beat in itertools.count(1):
             with suppress(RuntimeError):  # a store that is gone shows as silence
-                own = Report(beat, self._world.collectives.count, self._failure)
+                own = Report(beat, self._world.progress.collectives, self._failure)
                 self._store.set(keys[self._world.rank], json.dumps(own))
                 if self._store.check(keys):
                     self._reports = [Report(*json.loads(it)) for it in self._store.multi_get(keys)]
@@ -93,7 +93,9 @@ class Watchdog:
                 (ticks + 1) * (a.beat == b.beat) for ticks, a, b in zip(silent, now, before, strict=True)
             ]
             behind = before[rank].collectives == now[rank].collectives < max(it.collectives for it in now)
-            lagging, failed, before = (lagging + 1) * behind, failed + bool(self._causes()), now
+            # A rank that waits for one that works alone is never behind, so each rank can excuse itself.
+            lagging = lagging + 1 if behind and not self._world.progress.working_alone else 0
+            failed, before = failed + bool(self._causes()), now
             if lagging * TICK > self._timeout and not self._failure:
                 self._failure = self._hang()
             if failed > 4 * GRACE:

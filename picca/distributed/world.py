@@ -1,6 +1,7 @@
 """The processes of a run, and their collective operations."""
 
 import os
+import re
 import socket
 from collections import Counter
 from collections.abc import Iterator
@@ -13,7 +14,12 @@ import torch
 import torch.distributed as dist
 from torch import Tensor
 
-from picca.errors import PiccaError, Stopped, first_line
+from picca.errors import PiccaError, Stopped
+
+# How gloo and NCCL word the loss of a connection. Any other error of a collective is this rank's own.
+_LOST_PEER = re.compile(
+    r"gloo/transport|(closed|reset) by (remote )?peer|broken pipe|ncclRemoteError|remote process exit", re.I
+)
 
 
 class PeerLostError(PiccaError):
@@ -21,8 +27,11 @@ class PeerLostError(PiccaError):
 
 
 @dataclass
-class Tally:
-    count: int = 0
+class Progress:
+    """What a rank's watchdog tells the other ranks."""
+
+    collectives: int = 0  # how many this rank has entered
+    working_alone: bool = False
 
 
 @dataclass(frozen=True)
@@ -31,7 +40,7 @@ class World:
     rank: int = 0
     size: int = 1
     local_size: int = 1  # processes on this machine
-    collectives: Tally = field(default_factory=Tally, compare=False)  # that this process has entered
+    progress: Progress = field(default_factory=Progress, compare=False)
 
     @property
     def is_main(self) -> bool:
@@ -49,17 +58,31 @@ class World:
         """Every process's rows, in rank order, without gradient."""
         if self.size == 1:
             return rows
-        padded = rows.new_zeros(max(sizes), *rows.shape[1:])
-        padded[: len(rows)] = rows
+        padded = rows.new_zeros(max(sizes), *rows.shape[1:], device=self.device)
+        padded[: len(rows)] = rows.detach()
         parts = [torch.empty_like(padded) for _ in sizes]
         with self._together():
             dist.all_gather(parts, padded)
-        return torch.cat([part[:size] for part, size in zip(parts, sizes, strict=True)])
+        return torch.cat([part[:size] for part, size in zip(parts, sizes, strict=True)]).to(rows.device)
 
     def sum_(self, tensor: Tensor) -> None:
-        if self.size > 1:
-            with self._together():
-                dist.all_reduce(tensor)
+        """Replace `tensor` by its sum over all ranks. It may have any layout, and be on any device."""
+        if self.size == 1:
+            return
+        packed = tensor.detach().to(self.device).contiguous()  # NCCL takes nothing else
+        with self._together():
+            dist.all_reduce(packed)
+        if tensor.device != packed.device or not tensor.is_contiguous():
+            tensor.detach().copy_(packed)
+
+    @contextmanager
+    def working_alone(self) -> Iterator[None]:
+        """For slow work that the other ranks wait for, such as saving. The watchdog sees no hang in it."""
+        before, self.progress.working_alone = self.progress.working_alone, True
+        try:
+            yield
+        finally:
+            self.progress.working_alone = before
 
     @contextmanager
     def leaving_together(self) -> Iterator[None]:
@@ -109,10 +132,15 @@ class World:
 
     @contextmanager
     def _together(self) -> Iterator[None]:
-        self.collectives.count += 1
+        self.progress.collectives += 1
         try:
             yield
         except RuntimeError as error:
-            raise PeerLostError(
-                f"Rank {self.rank} stops: another rank is gone ({first_line(error)})."
-            ) from error
+            if _LOST_PEER.search(str(error)):
+                raise PeerLostError(f"Rank {self.rank} stops: another rank is gone.\n{error}") from error
+            if isinstance(error, dist.DistError):  # NCCL gives its cause in the last lines
+                raise PiccaError(
+                    f"Rank {self.rank} cannot exchange data with the others. "
+                    f"Run with NCCL_DEBUG=INFO to see more.\n{error}"
+                ) from error
+            raise

@@ -10,6 +10,7 @@ from open_clip.transform import PreprocessCfg
 from torch import Tensor, nn
 from torch.nn.functional import normalize
 
+from picca.distributed.devices import without_tf32
 from picca.errors import PiccaError
 from picca.models.adapters import AdapterSettings, Update, adapt, adapted_blocks, lora_layers
 from picca.models.attention import split_attention
@@ -272,8 +273,10 @@ class DualEncoder(nn.Module):
             self._token_cache.update(zip(new, self.tokenizer(new), strict=True))
         return torch.stack([self._token_cache[text] for text in texts])
 
-    def _autocast(self) -> torch.autocast:
-        return torch.autocast(self.device.type, torch.bfloat16, enabled=self.bf16)
+    @contextmanager
+    def _autocast(self) -> Iterator[None]:
+        with torch.autocast(self.device.type, torch.bfloat16, enabled=self.bf16), without_tf32():
+            yield
 
     def _embedding(self, side: Side, features: Tensor) -> Tensor:
         features = features.to(self.model.logit_scale.dtype)

@@ -2,9 +2,7 @@
 
 import json
 import platform
-import resource
 import subprocess
-import sys
 from importlib import metadata
 from pathlib import Path
 from typing import Any
@@ -12,19 +10,15 @@ from typing import Any
 import torch
 
 import picca
+from picca.runs.peak_memory import peak_memory_gb, reset_peak_memory
+
+__all__ = ["provenance", "reset_peak_memory"]
 
 PACKAGES = ("torch", "torchvision", "open_clip_torch", "peft", "timm", "transformers", "pillow", "numpy")
 
 
-def reset_peak_memory(device: torch.device) -> None:
-    """Reset the GPU's peak memory, since the jobs of a sweep share a process."""
-    if device.type == "cuda":
-        torch.cuda.reset_peak_memory_stats(device)
-
-
 def provenance(device: torch.device, processes: int, precision: str) -> dict[str, Any]:
     on_gpu = device.type == "cuda"
-    peak_rss = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1 if sys.platform == "darwin" else 1024)
     versions = {name: metadata.version(name) for name in PACKAGES}
     return {
         "versions": {"picca": picca.__version__, "python": platform.python_version(), **versions},
@@ -34,7 +28,7 @@ def provenance(device: torch.device, processes: int, precision: str) -> dict[str
             "processes": processes,
             "threads": torch.get_num_threads(),
             "precision": precision,
-            "peak_memory_gb": (torch.cuda.max_memory_allocated(device) if on_gpu else peak_rss) / 2**30,
+            "peak_memory_gb": peak_memory_gb(device),
         },
     }
 

@@ -26,7 +26,6 @@ def gpu(monkeypatch):
         mocks = {
             "device_count": lambda: 1,
             "get_device_capability": capability_of,
-            "set_device": lambda _: None,
         }
         mocks |= {"get_arch_list": lambda: ["sm_75", "sm_80", "sm_90a"], "get_device_name": lambda _: "Card"}
         for name, mock in mocks.items():

@@ -40,9 +40,19 @@ def test_a_rank_that_keeps_the_other_waiting_is_named_with_its_stack(pair, endin
     with dogs[0].watching(), dogs[1].watching():
         time.sleep(1.5)
         assert endings.empty()  # slow alike, as in a long evaluation
-        first.collectives.count += 1
+        first.progress.collectives += 1
         cause = endings.get(timeout=30)
     assert cause.startswith("Rank 1 has kept the others waiting for 1 s") and "test_watchdog.py" in cause
+
+
+def test_a_slow_save_is_no_hang_but_a_hang_after_it_is(pair, endings):
+    (saver, waiter), dogs = pair
+    with dogs[0].watching(), dogs[1].watching():
+        with saver.working_alone():
+            waiter.progress.collectives += 1
+            time.sleep(3)  # the timeout, and the grace after it, take 2 s
+            assert endings.empty()
+        assert endings.get(timeout=30).startswith("Rank 0 has kept the others waiting")
 
 
 def test_a_rank_that_stops_reporting_is_named(pair, endings):
