@@ -10,7 +10,6 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import cross_entropy, normalize
 
-from picca.data.prompts import Prompt
 from picca.models.encoder import DualEncoder
 from picca.tracks.classification import Classification, labels_of
 from picca.tracks.task import EmbedTexts
@@ -25,7 +24,7 @@ def adversarial_texts(encoder: DualEncoder, task: Classification, image: Tensor,
         (it for it in encoder.model.modules() if isinstance(it, nn.Embedding)),
         key=lambda it: it.num_embeddings,
     )
-    prompts = [Prompt(name, task.templates[0]).text for name in (*task.classes, *task.distractor_classes)]
+    prompts = [candidate.first_prompt.text for candidate in task.candidates]
     tokens = encoder.tokenizer(prompts)
     offsets = table.weight.new_zeros(tokens.shape[1], table.embedding_dim).requires_grad_()
     limit = radius * table(tokens.unique().to(encoder.device)).norm(dim=1).median().item()

@@ -18,7 +18,7 @@ from picca.evaluation.image_cache import ImageCache
 from picca.models.adapters import merged
 from picca.models.encoder import TEXTS_PER_IMAGE, DualEncoder
 from picca.models.shortcuts.feature_cache import load_images
-from picca.tracks.task import Scores, Task, index_distinct
+from picca.tracks.task import index_distinct
 
 
 class ShardedEmbedder:
@@ -107,11 +107,6 @@ class ShardedEmbedder:
                 embedded = self._sharded(embed, len(new), TEXTS_PER_IMAGE * self._batch_size)
                 known.update(zip(new, embedded, strict=True))
             return torch.stack([known[text] for text in texts])
-
-    def score(self, task: Task) -> Scores:
-        """The encoders' own test scores. `Scorer` also applies a method."""
-        with self.fixed_weights():
-            return task.score(task.splits.test, self.images(task.splits.test), self.texts)
 
     def total(self, tensor: Tensor) -> Tensor:
         self._world.sum_(tensor)

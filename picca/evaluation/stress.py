@@ -3,7 +3,6 @@
 import statistics
 from collections import defaultdict
 from collections.abc import Callable, Sequence
-from dataclasses import replace
 from typing import Any, NamedTuple
 
 from torch import Tensor
@@ -82,14 +81,11 @@ def _scores(
 def _score(task: Task, image: Tensor, scorer: Scorer, condition: Condition) -> Scores:
     prompts: dict[str, Prompt] = {}
     if isinstance(task, Classification):
-        task = replace(task, templates=task.templates[:1])  # a mean over many would hide the rewording
+        task = task.with_first_templates()  # a mean over many would hide the rewording
         if condition.prompts == "adversarial":
             embed = adversarial_texts(scorer.embedder.encoder, task, image, condition.strength)
             return scorer.test(task, image, embed)
-        prompts = {
-            it.text: it
-            for it in (Prompt(name, task.templates[0]) for name in (*task.classes, *task.distractor_classes))
-        }
+        prompts = {candidate.first_prompt.text: candidate.first_prompt for candidate in task.candidates}
     perturb = Perturber(PerturbationSettings(strength=condition.strength, pool=condition.prompts))
 
     def reworded(texts: Sequence[str]) -> Tensor:

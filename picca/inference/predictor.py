@@ -1,29 +1,20 @@
 """What `picca.load` returns."""
 
-from collections import Counter
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 import torch
 from torch import Tensor
-from torch.nn.functional import normalize
 
-from picca.data.prompts import DEFAULT_TEMPLATE, Prompt, check_templates
+from picca.data.prompts import check_templates
 from picca.errors import PiccaError, did_you_mean
 from picca.evaluation.scoring import Scorer
+from picca.inference.choices import learnt_choices, named_choices
 from picca.inference.image_files import ImageSource, as_rows
-from picca.tracks.classification import Classification
-from picca.tracks.task import ClassId, Columns, EmbedTexts, Task
+from picca.tracks.classification import Candidate, class_columns
+from picca.tracks.task import Task
 
 Images = ImageSource | Iterable[ImageSource]
-
-NOT_LEARNT = ""  # the data set of a class that no task had
-
-
-class Candidate(NamedTuple):
-    name: str
-    id: ClassId
-    templates: Sequence[str]
 
 
 class Prediction(NamedTuple):
@@ -42,8 +33,10 @@ class Predictor:
         return list(self._tasks)
 
     def classes(self, task: str | None = None) -> list[str]:
-        """Those learnt, in all tasks or one. A name that several tasks have is followed by its data set."""
-        return _shown(self._learnt(task))
+        """Those learnt, in all tasks or one. A name that stands for two classes is followed by its set."""
+        chosen = None if task is None else self._task(task)
+        tasks = [chosen] if chosen else list(self._tasks.values())
+        return [choice.name for choice in learnt_choices(tasks)]
 
     def embed_images(self, images: Images, task: str | None = None) -> Tensor:
         """[N, d], of unit length. They are from before any head or per-image routing."""
@@ -71,30 +64,28 @@ class Predictor:
             top: How many classes to return for each image.
             templates: Prompts such as "a photo of a {}.", in place of each class's own.
         """
-        candidates = self._learnt(task) if classes is None else self._named(classes, task)
-        if not candidates:
+        tasks, chosen = list(self._tasks.values()), None if task is None else self._task(task)
+        choices = learnt_choices(tasks, chosen) if classes is None else named_choices(classes, tasks, chosen)
+        if not choices:
             raise PiccaError("This model has learnt no classes. Name some with --classes, or `classes=`.")
+        candidates = [candidate for choice in choices for candidate in choice.candidates]
         if templates is not None:
-            candidates = [
-                it._replace(templates=check_templates(templates, "the templates")) for it in candidates
-            ]
-        names = _shown(candidates)
-        values, columns = self._logits(images, candidates, task).softmax(1).sort(descending=True, stable=True)
+            given = tuple(check_templates(templates, "the templates"))
+            candidates = [candidate._replace(templates=given) for candidate in candidates]
+        parts = self._logits(images, candidates, task).split([len(each.candidates) for each in choices], 1)
+        logits = torch.stack([part.amax(1) for part in parts], 1)
+        values, columns = logits.softmax(1).sort(descending=True, stable=True)
         rows = zip(columns[:, :top].tolist(), values[:, :top].tolist(), strict=True)
-        return [[Prediction(names[at], value) for at, value in zip(*row, strict=True)] for row in rows]
+        return [[Prediction(choices[at].name, value) for at, value in zip(*row, strict=True)] for row in rows]
 
     def _logits(self, images: Images, candidates: list[Candidate], name: str | None) -> Tensor:
-        def embed(embed_texts: EmbedTexts) -> Tensor:
-            prompts = [Prompt(it.name, template).text for it in candidates for template in it.templates]
-            parts = embed_texts(prompts).split([len(it.templates) for it in candidates])
-            return normalize(torch.stack([part.mean(0) for part in parts]))
-
         rows, task, embedder = as_rows(images), self._task(name), self._scorer.embedder
         with self._scorer.routed(task):
             image = embedder.images(rows)
+            text, columns = class_columns(candidates, embedder.texts)
             if len(rows) and (logits := self._scorer.logits(task, rows, image, embedder.texts)):
-                return logits(slice(None), Columns(embed, classes=[it.id for it in candidates])).double()
-            return (embedder.encoder.logit_scale * image @ embed(embedder.texts).mT).double()
+                return logits(slice(None), columns).double()
+            return (embedder.encoder.logit_scale * image @ text.mT).double()[:, columns.text_index]
 
     def _task(self, name: str | None) -> Task | None:
         if name is None and self._needs_task_id:
@@ -103,38 +94,3 @@ class Predictor:
             known = ", ".join(self._tasks) or "none"
             raise PiccaError(f"There is no task {name}.{did_you_mean(name, self._tasks)} It learnt: {known}.")
         return None if name is None else self._tasks[name]
-
-    def _learnt(self, name: str | None) -> list[Candidate]:
-        tasks = self._tasks.values() if name is None else [self._task(name)]
-        found = {
-            each: Candidate(class_name, each, task.templates)
-            for task in tasks
-            if isinstance(task, Classification)
-            for class_name, each in zip(task.classes, task.class_ids, strict=True)
-        }
-        return list(found.values())
-
-    def _named(self, classes: Sequence[str], task: str | None) -> list[Candidate]:
-        if isinstance(classes, str) or not classes or not all(map(_key, classes)):
-            raise PiccaError(f"Expected a list of class names, none of them blank, and got {classes!r}.")
-        if repeated := [name for name, count in Counter(map(_key, classes)).items() if count > 1]:
-            raise PiccaError(f"The class {repeated[0]!r} is named twice.")
-        learnt, found = self._learnt(task), []
-        spellings = [(_key(it.name), _key(shown)) for it, shown in zip(learnt, _shown(learnt), strict=True)]
-        for number, name in enumerate(classes):
-            same = [it for it, own in zip(learnt, spellings, strict=True) if _key(name) in own]
-            if same[1:]:
-                raise PiccaError(
-                    f"Several tasks have the class {name!r}. Write one of: {', '.join(_shown(same))}."
-                )
-            found += same or [Candidate(name.strip(), (NOT_LEARNT, number), [DEFAULT_TEMPLATE])]
-        return found
-
-
-def _key(name: str) -> str:
-    return " ".join(name.replace("_", " ").casefold().split())
-
-
-def _shown(candidates: Sequence[Candidate]) -> list[str]:
-    counts = Counter(_key(it.name) for it in candidates)
-    return [f"{it.name} ({it.id[0]})" if counts[_key(it.name)] > 1 else it.name for it in candidates]

@@ -52,10 +52,11 @@ class CLAP4CLIP(Method):
     kinds = ("classification",)
     stores_class_texts = True
     checked_with = ("method.feed_forward=32",)
-    template_means: Tensor  # this and the next: [seen classes, d], over each class's prompts
+    # Each class of each task is an entry. A class that comes again has several, whose probabilities add.
+    template_means: Tensor  # this and the next: [seen entries, d], over each class's prompts
     template_variances: Tensor
     memory: Tensor  # [samples, d]. CLIP is frozen, so an image's embedding stands for it
-    memory_labels: Tensor
+    memory_labels: Tensor  # [samples], their entries
 
     def __init__(self, settings: CLAPSettings, run: MethodContext) -> None:
         super().__init__(settings, run)
@@ -134,8 +135,8 @@ class CLAP4CLIP(Method):
 
     def logits(self, batch: Batch) -> Tensor:
         """The logit is linear in the sample z, so its mean over samples is that of z = μ."""
-        numbers = self._classes.numbers(batch.classes, batch.image.device)
-        if batch.embedder is None or not len(numbers) or (numbers >= len(self.template_means)).any():
+        entries = self._classes.entries(batch.classes, len(self.template_means), batch.image.device)
+        if batch.embedder is None or not batch.classes or not entries.known.all():
             return batch.cosines(batch.scale)
         by_batch = self.settings.by_batch(batch.task is not None)
         scores = []
@@ -143,10 +144,10 @@ class CLAP4CLIP(Method):
             contexts = image[None] if by_batch else image[:, None]
             text, mean, _ = self._guided(contexts)
             scores.append((batch.scale * contexts @ (text + mean).mT).flatten(0, 1))
-        return torch.cat(scores)[:, numbers]
+        return entries.pooled(torch.cat(scores)[:, entries.rows], torch.logsumexp)
 
     def _guided(self, contexts: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-        """h, μ and σ, each [contexts, seen classes, d]. A context is the images that the texts attend to."""
+        """h, μ and σ, each [contexts, seen entries, d]. A context is the images that the texts attend to."""
         text = normalize(self.template_means).expand(len(contexts), -1, -1)
         tasks = torch.arange(len(self._sizes)).repeat_interleave(torch.tensor(self._sizes)).to(text.device)
         text = text + self.decoder(text, contexts, tgt_mask=tasks[:, None] != tasks)
@@ -158,7 +159,9 @@ class CLAP4CLIP(Method):
         """The two further terms are summed over the tasks from `first_task` on."""
         settings, (text, mean, deviation) = self.settings, (it[0] for it in self._guided(image[None]))
         samples = mean + deviation * torch.randn(settings.samples, *mean.shape, device=mean.device)
-        logits = self.run.encoder.logit_scale * image @ (text + samples).mT  # [samples, images, classes]
+        logits = self.run.encoder.logit_scale * image @ (text + samples).mT  # [samples, images, entries]
+        entries = self._classes.entries(self._classes.ids, len(text), image.device)
+        logits = entries.pooled(logits[..., entries.rows], torch.logsumexp)
         parts = (
             it.split(self._sizes)[first_task:]
             for it in (mean, deviation, samples.mean(0), self.template_means)
@@ -168,7 +171,7 @@ class CLAP4CLIP(Method):
             prior = prior + prior_divergence(means, deviations)
             templates = templates + cross_entropy(own @ drawn.mT, torch.arange(len(own), device=own.device))
         return {
-            "task": cross_entropy(logits.flatten(0, 1), labels.repeat(settings.samples)),
+            "task": cross_entropy(logits.flatten(0, 1), self._class_numbers(labels).repeat(settings.samples)),
             "prior": settings.prior_weight * prior,
             "templates": settings.template_weight * templates,
         }
@@ -180,8 +183,19 @@ class CLAP4CLIP(Method):
         memory = torch.cat([self.memory, embedder.images(rows)[shuffled]])
         new_labels = labels_of(rows)[shuffled] + sum(self._sizes[:-1])
         labels = torch.cat([self.memory_labels, new_labels.to(memory.device)])
-        kept = torch.cat([torch.where(labels == label)[0][:quota] for label in range(len(self._classes))])
+        numbers = self._class_numbers(labels)
+        by_class = (torch.where(numbers == number)[0] for number in range(len(self._classes)))
+        kept = torch.cat([_in_turns(own, labels[own])[:quota] for own in by_class])
         self.memory, self.memory_labels = memory[kept], labels[kept]
+
+    def _class_numbers(self, entries: Tensor) -> Tensor:
+        return self._classes.numbers(self._classes.entry_classes, entries.device)[entries]
+
+
+def _in_turns(samples: Tensor, entries: Tensor) -> Tensor:
+    """A class's samples, with its entries taking turns, so that its tasks share its part of the memory."""
+    turns = (entries[:, None] == entries).tril().sum(1)
+    return samples[turns.argsort(stable=True)]
 
 
 def prior_divergence(mean: Tensor, deviation: Tensor) -> Tensor:

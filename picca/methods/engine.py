@@ -12,18 +12,17 @@ from torch import Tensor, nn
 from torch.nn.functional import cross_entropy, normalize
 
 from picca.data.datasets import DataSettings
-from picca.data.prompts import Prompt
 from picca.data.split import Split
 from picca.methods.base import Embedder, Method, MethodContext, MethodSettings, ParameterGroup, Step
 from picca.methods.batch import Batch
 from picca.methods.disclosure import Disclosure
 from picca.methods.parts.blocks import require_frozen
-from picca.methods.parts.classes import ClassTable, class_means
+from picca.methods.parts.classes import ClassTable, Entries, class_means
 from picca.methods.resources import descriptions
 from picca.models.encoder import Side
 from picca.seeds import derive_seed, torch_generator
 from picca.settings import Fraction
-from picca.tracks.classification import Classification, labels_of
+from picca.tracks.classification import Classification, distinct_classes, labels_of
 from picca.tracks.protocols import Protocol
 from picca.tracks.task import Task
 
@@ -61,15 +60,18 @@ class GaussianClassifier(nn.Module):
             precision += old * classes / total**3 * shift.outer(shift)
         self.means, self.precision = torch.cat([self.means, means]), precision.to(means)
 
-    def forward(self, features: Tensor, classes: Tensor) -> Tensor:
-        means = self.means[classes].double()
+    def forward(self, features: Tensor, entries: Entries) -> Tensor:
+        """A class that came again is an even mixture of its tasks' Gaussians."""
+        means = self.means[entries.rows].double()
         weights = means @ self.precision.double()
-        return normalize(features.double() @ weights.mT - (weights * means).sum(1) / 2 - math.log(len(means)))
+        scores = features.double() @ weights.mT - (weights * means).sum(1) / 2
+        scores = scores - entries.columns.bincount()[entries.columns].double().log()
+        return normalize(entries.pooled(scores, torch.logsumexp) - math.log(len(entries.members)))
 
 
 class ENGINE(Method):
     Settings = ENGINESettings
-    prototypes: Tensor  # [seen classes, d], the means of the frozen tower's output
+    prototypes: Tensor  # [entries, d], the frozen tower's mean output for each class of each task
     noisy: Tensor  # [the present task's rows, d], frozen embeddings of noisy copies
     described: Tensor  # the seen classes' descriptions as JSON bytes, since tests need them too
 
@@ -159,13 +161,13 @@ class ENGINE(Method):
         self.noisy = self.run.encoder.no_embeddings()
 
     def logits(self, batch: Batch) -> Tensor:
-        numbers = self._classes.numbers(batch.classes, batch.image.device)
-        if batch.embedder is None or not len(numbers) or (numbers >= len(self.prototypes)).any():
+        entries = self._classes.entries(batch.classes, len(self.prototypes), batch.image.device)
+        if batch.embedder is None or not batch.classes or not entries.known.all():
             return batch.cosines(batch.scale.log())  # the authors' code leaves the scale's exponential out
         cosines, settings = batch.cosines(), self.settings
-        names = [self._classes.names[number] for number in numbers.tolist()]
+        names = self._classes.names_of(batch.classes)
         with self.run.encoder.routed(FROZEN):
-            if settings.rerank_weight and settings.rerank_top > 1:
+            if settings.rerank_weight and min(settings.rerank_top, len(names)) > 1:
                 parts = zip(
                     cosines.split(CHUNK_ROWS),
                     batch.embedder.images(batch.rows).split(CHUNK_ROWS),
@@ -174,14 +176,15 @@ class ENGINE(Method):
                 reranked = torch.cat([self._rerank(*part, names, batch.embedder) for part in parts])
                 cosines = cosines.lerp(reranked, settings.rerank_weight)
             features = normalize(batch.embedder.image_features(batch.rows, projected=False))
-        return cosines.double().lerp(self.gaussian(features, numbers), settings.gaussian_weight)
+        return cosines.double().lerp(self.gaussian(features, entries), settings.gaussian_weight)
 
     def _row_texts(self, step: Step) -> tuple[list[str], Tensor]:
         """The class name and the prompt's embedding of each image, and then of each old class."""
         task: Any = step.task
-        names = [task.classes[label] for label in step.texts.positive.tolist()]
-        names += self._classes.names[: len(self._classes) - len(task.classes)]
-        return names, step.towers.texts([Prompt(name, task.templates[0]).text for name in names])
+        classes = [step.texts.classes[label] for label in step.texts.positive.tolist()]
+        classes += self._classes.entry_classes[: -len(task.classes)]
+        prompts = {each.id: each.first_prompt.text for each in distinct_classes(self.run.track.tasks)}
+        return self._classes.names_of(classes), step.towers.texts([prompts[each] for each in classes])
 
     def _rerank(self, cosines: Tensor, image: Tensor, names: list[str], embedder: Embedder) -> Tensor:
         """For the top classes, the frozen image's cosine to their descriptions against each other; else 0."""

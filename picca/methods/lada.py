@@ -54,8 +54,9 @@ class LADA(Method):
     stores_class_texts = True
     keeps_text_causal = True
     disclosure = Disclosure("class vectors and Gaussians", "classes")
-    in_use: Tensor  # [classes, vectors]: a class with few images has fewer vectors
-    texts: Tensor  # [finished classes, d], as tuned
+    # Each class of each task is an entry. A class that comes again has several, whose probabilities add.
+    in_use: Tensor  # [entries, vectors]: a class with few images has fewer vectors
+    texts: Tensor  # [finished entries, d], as tuned
     means: Tensor  # this and the next three have a row for each Gaussian component
     deviations: Tensor
     weights: Tensor
@@ -84,7 +85,7 @@ class LADA(Method):
 
     def route(self, task: Task | None) -> str | None:
         """The adapter is in use only until its task's texts are stored."""
-        return "tuned" if len(self.texts) < len(self._classes) else None
+        return "tuned" if len(self.texts) < len(self._classes.entry_classes) else None
 
     @torch.no_grad()
     def start_task(self, task: Any, embedder: Embedder) -> None:
@@ -103,10 +104,14 @@ class LADA(Method):
     def task_loss(self, step: Step) -> Tensor:
         """Cross-entropy over all seen classes, on the batch and one sample from each old component."""
         samples = normalize(self.means + self.deviations * torch.randn_like(self.means))
-        image, text = torch.cat([step.image, samples]), torch.cat([self.texts, step.text])
-        labels = torch.cat([step.own_text + len(self.texts), self.labels])
+        image, table, device = torch.cat([step.image, samples]), self._classes, step.image.device
+        text = torch.cat([self.texts, step.text[: len(self.vectors[-1])]])
+        numbers = table.numbers(table.entry_classes, device)
+        labels = numbers[torch.cat([step.own_text + len(self.texts), self.labels])]
         weights = pad(self.settings.replay_weight * self.weights, (len(step.image), 0), value=1)
-        logits = step.scale * image @ text.mT + self._affinities(image)
+        entries = table.entries(table.ids, len(text), device)
+        scores = step.scale * image @ text.mT + self._affinities(image)
+        logits = entries.pooled(scores[:, entries.rows], torch.logsumexp)
         losses = cross_entropy(logits, labels, reduction="none", label_smoothing=step.label_smoothing)
         return (weights * losses).mean()
 
@@ -116,19 +121,24 @@ class LADA(Method):
         for label, own in enumerate(features, len(self.texts)):
             if len(own):
                 self._remember(label, own)
-        self.texts = torch.cat([self.texts, embedder.texts(task.texts(rows).strings)])
+        self.texts = torch.cat([self.texts, embedder.texts(task.texts(rows).strings[: len(task.classes)])])
 
     def logits(self, batch: Batch) -> Tensor:
-        scores, numbers = batch.cosines(batch.scale), self._classes.numbers(batch.classes, batch.image.device)
-        if batch.embedder is None or not (seen := numbers < len(self.in_use)).any():
+        scores = batch.cosines(batch.scale)
+        if batch.embedder is None:
             return scores
-        if (finished := numbers < len(self.texts)).any():
-            scores[:, finished] = batch.scale * batch.image @ self.texts[numbers[finished]].mT
+        entries = self._classes.entries(batch.classes, len(self.in_use), batch.image.device)
+        if not (seen := entries.known).any():
+            return scores
+        text_scores, finished = scores[:, entries.columns], entries.rows < len(self.texts)
+        text_scores[:, finished] = batch.scale * batch.image @ self.texts[entries.rows[finished]].mT
+        scores[:, seen] = entries.pooled(text_scores, torch.logsumexp)
         affinities = torch.cat([self._affinities(image) for image in batch.image.split(CHUNK_ROWS)])
-        return decided_among_seen(scores, seen, scores[:, seen] + affinities[:, numbers[seen]])
+        head = entries.pooled(text_scores + affinities[:, entries.rows], torch.logsumexp)
+        return decided_among_seen(scores, seen, head)
 
     def _affinities(self, image: Tensor) -> Tensor:
-        """[N, seen classes]. Each task's are computed apart, so that the frozen ones need no gradient."""
+        """[N, seen entries]. Each task's are computed apart, so that the frozen ones need no gradient."""
         parts = zip(self.vectors, self.in_use.split([len(it) for it in self.vectors]), strict=True)
         return torch.cat([affinity(image, vectors, in_use) for vectors, in_use in parts], 1)
 

@@ -39,7 +39,7 @@ class MGCLIPSettings(MethodSettings):
 class MGCLIP(Method):
     Settings = MGCLIPSettings
     chosen_epochs: Tensor  # 0 until the trial has run
-    head: Tensor  # [finished classes, d]
+    head: Tensor  # [entries, d]: a row for each class of each finished task
 
     def __init__(self, settings: MGCLIPSettings, run: MethodContext) -> None:
         super().__init__(settings, run)
@@ -91,10 +91,13 @@ class MGCLIP(Method):
         self.head = torch.cat([self.head, rows])
 
     def logits(self, batch: Batch) -> Tensor:
-        scores, numbers = super().logits(batch), self._classes.numbers(batch.classes, batch.image.device)
-        if batch.embedder is None or not (seen := numbers < len(self.head)).any():
+        scores = super().logits(batch)
+        if batch.embedder is None:
             return scores
-        cosines = batch.image @ normalize(self.head[numbers[seen]]).mT
+        entries = self._classes.entries(batch.classes, len(self.head), batch.image.device)
+        if not (seen := entries.known).any():
+            return scores
+        cosines = entries.pooled(batch.image @ normalize(self.head[entries.rows]).mT, torch.amax)
         return decided_among_seen(scores, seen, fuse(scores[:, seen], cosines, self.settings.head_weight))
 
     def _wrong_cosine(self, task: Task, embedder: Embedder) -> float:

@@ -12,7 +12,7 @@ from picca.errors import PiccaError
 from picca.methods.base import Embedder, Method, MethodContext, MethodSettings
 from picca.methods.batch import Batch
 from picca.methods.disclosure import Disclosure
-from picca.methods.parts.classes import familiar
+from picca.methods.parts.classes import ClassTable, familiar
 from picca.methods.parts.regression import KernelRegression, RandomFeatureRegression
 from picca.settings import Fraction
 from picca.tracks.classification import labels_of
@@ -35,17 +35,15 @@ class RAIL(Method):
     Settings = RAILSettings
     kinds = ("classification",)
     trains, fits = False, True
-    seen: Tensor
+    seen: Tensor  # [entries]. The regression has an output for each class of each task.
 
     def __init__(self, settings: RAILSettings, run: MethodContext) -> None:
         super().__init__(settings, run)
-        tasks: list[Any] = run.track.tasks
-        self._columns = {each: at for at, each in enumerate(it for task in tasks for it in task.class_ids)}
-        classes, rows, dim = (
-            len(self._columns),
-            sum(len(task.splits.train) for task in tasks),
-            run.encoder.dim,
-        )
+        self._classes = ClassTable()
+        for task in run.track.tasks:
+            self._classes.add(task)
+        classes, dim = len(self._classes.entry_classes), run.encoder.dim
+        rows = sum(len(task.splits.train) for task in run.track.tasks)
         self.register_buffer("seen", torch.zeros(classes, dtype=torch.bool))
         if settings.form == "dual" and rows > MAX_DUAL_ROWS:
             raise PiccaError(
@@ -67,24 +65,27 @@ class RAIL(Method):
         )
 
     def end_task(self, task: Any, embedder: Embedder) -> None:
-        own = torch.tensor([self._columns[each] for each in task.class_ids], device=self.seen.device)
+        own = int(self.seen.sum()) + torch.arange(len(task.classes), device=self.seen.device)
         # A continued run has more classes than the state that it loaded.
-        self.seen = pad(self.seen, (0, len(self._columns) - len(self.seen)))
+        self.seen = pad(self.seen, (0, len(self._classes.entry_classes) - len(self.seen)))
         self.regression.widen(len(self.seen))
         self.regression.extend(embedder.images(task.splits.train), own[labels_of(task.splits.train)])
         self.seen[own] = True
 
     def logits(self, batch: Batch) -> Tensor:
-        cosines, unknown = batch.cosines(), len(self.seen)
+        cosines = batch.cosines()
+        scores = batch.scale * cosines.double()
         if not batch.classes:
-            return batch.scale * cosines.double()
-        columns = torch.tensor([self._columns.get(each, unknown) for each in batch.classes]).clamp(
-            max=unknown
-        )
-        seen, scores = pad(self.seen, (0, 1))[columns], batch.scale * cosines.double()
+            return scores
+        entries = self._classes.entries(batch.classes, int(self.seen.sum()), cosines.device)
+        seen = entries.known
         if (rows := familiar(cosines, seen)).any():
             zero_shot = scores[rows].softmax(1)
-            regressed = pad(self.regression(batch.image[rows]), (0, 1))[:, columns]
+            # Ridge regression is linear in its targets, so the sum of a class's outputs is exactly the
+            # output that one target for all its images would give.
+            outputs = self.regression(batch.image[rows])[:, entries.rows]
+            regressed = torch.zeros_like(zero_shot)
+            regressed[:, seen] = entries.pooled(outputs, torch.sum, padding=0)
             fused = zero_shot.lerp(regressed, self.settings.fusion)
             # Fused scores estimate probabilities. Their log, continued downward, keeps their order.
             floored = fused.clamp_min(LEAST_PROBABILITY)

@@ -34,7 +34,7 @@ def by_class(dataset: Dataset, settings: TrackSettings) -> Iterator[Classificati
     for labels in steps:
         splits = Splits(*(dataset.splits.get(split, NO_ROWS).of_classes(labels) for split in Splits._fields))
         name = f"{dataset.name}/{start}-{start + len(labels) - 1}"
-        if not len(splits.test):
+        if not len(splits.test) and len(dataset.splits["test"]):
             raise PiccaError(f"The step {name} has no test rows. Lower track.steps, or add test images.")
         classes = [names[label] for label in labels]
         yield Classification(name, splits, classes, templates, dataset=dataset.name, labels=labels)
@@ -74,9 +74,11 @@ def _cut(order: list[int], name: str, settings: TrackSettings) -> list[list[int]
     if settings.steps is None:
         raise PiccaError(f"track={settings.name} needs track.steps, the number of steps to cut {name} into.")
     base = BASE_CLASSES.get(name, 0) if settings.base_classes is None else settings.base_classes
-    if base == 1 or len(order) - base < 2 * settings.steps:
+    # A later set may be small, and gets the steps that it can fill.
+    if name == settings.tasks[0] and len(order) - base < settings.steps:
         raise PiccaError(
-            f"{name} has {len(order)} classes, and each step needs two to train on. "
+            f"{name} has {len(order)} classes, and each step needs one. "
             f"Change track.steps ({settings.steps}) or track.base_classes ({base})."
         )
-    return [order[:base]] * bool(base) + [it.tolist() for it in np.array_split(order[base:], settings.steps)]
+    steps = [order[:base], *(step.tolist() for step in np.array_split(order[base:], settings.steps))]
+    return [labels for labels in steps if labels]

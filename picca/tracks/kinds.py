@@ -29,12 +29,18 @@ def outline(task: Task) -> dict[str, Any]:
     """All but its rows, as JSON values."""
     found: dict[str, Any] = {"name": task.name, "kind": task.kind, "dataset": task.dataset}
     if isinstance(task, Classification):
-        labels = [label for _, label in task.class_ids]
-        found |= {"classes": list(task.classes), "templates": list(task.templates), "labels": labels}
+        found |= {
+            "classes": list(task.classes),
+            "templates": list(task.templates),
+            "labels": [label for _, label in task.own_ids],
+            "ids": [list(class_id) for class_id in task.class_ids],
+        }
     return found
 
 
 def without_rows(name: str, kind: str, dataset: str, **labelling: Any) -> Task:
     """From an outline."""
     build: Any = CAPTION_TASKS.get(kind, Classification)
+    if "ids" in labelling:
+        labelling["ids"] = [(owner, label) for owner, label in labelling["ids"]]
     return build(name, Splits(NO_ROWS, NO_ROWS, NO_ROWS), dataset=dataset, **labelling)

@@ -11,7 +11,7 @@ from picca.data.schema import Kind
 from picca.errors import PiccaError
 from picca.plugins import import_class
 from picca.tracks import class_steps, partitions
-from picca.tracks.classification import Classification
+from picca.tracks.classification import Classification, all_competing
 from picca.tracks.kinds import whole_task
 from picca.tracks.retrieval import RECALLS
 from picca.tracks.settings import TrackSettings
@@ -40,6 +40,11 @@ class Protocol:
     gives_task_id = True  # at test time
     label_space_grows = False  # with the tasks learnt, so that even an unchanged model scores differently
     warms_up_each_task = True
+
+    @property
+    def published(self) -> bool:
+        """If so, the catalogue's sets keep their classes apart, even where two of them share a name."""
+        return bool(self.streams)
 
     @property
     def options(self) -> tuple[str, ...]:
@@ -77,7 +82,7 @@ class Protocol:
     def departures(self, settings: TrackSettings) -> list[str]:
         """How these settings differ from those of published results."""
         found = []
-        if not self.streams:
+        if not self.published:
             found.append(f"{settings.name} is not a published protocol")
         elif set(settings.tasks) not in map(set, self.streams):
             found.append(f"the tasks are not those of {settings.rules}")
@@ -97,7 +102,7 @@ class CrossDomain(Protocol):
             for task in tasks
             if isinstance(task, Classification)
         ]
-        return [task.among(named) for task in named]
+        return list(all_competing(named))
 
     @staticmethod
     def _names(task: Classification) -> list[str]:
@@ -146,13 +151,11 @@ class ClassIncremental(Protocol):
         return list(class_steps.by_class(dataset, settings))
 
     def label_space(self, tasks: list[Task], settings: TrackSettings) -> list[Task]:
-        steps = [task for task in tasks if isinstance(task, Classification)]
-        return [task.among(steps) for task in steps]
+        return list(all_competing(tasks))
 
     def scored(self, tasks: Sequence[Task], finished: int) -> list[Task]:
         """The pretrained model is tested among all the classes."""
-        seen = [task for task in tasks[: finished or None] if isinstance(task, Classification)]
-        return [task.among(seen) for task in seen]
+        return list(all_competing(tasks[: finished or None]))
 
     def measure(self, matrix: metrics.Matrix, test_sizes: Sequence[int]) -> dict[str, float | None]:
         pooled = metrics.incremental_accuracies(matrix, test_sizes)

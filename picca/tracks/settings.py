@@ -8,7 +8,6 @@ from pydantic import Field, NonNegativeInt, PositiveInt, StringConstraints
 from picca.errors import PiccaError
 from picca.settings import Settings
 
-TrackName = Literal["mtil", "xtail", "vlcl", "construct_vl", "tic", "cil", "mixed"]  # those that picca ships
 Bucket = Annotated[str, StringConstraints(pattern=r"^\d{4}(-(\d{2}|\d{4}))?$")]  # 2011, 2012-13 or 2012-2013
 
 

@@ -1,9 +1,10 @@
 """What every kind of task provides: the texts of a batch, a loss, and scores."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass, field
-from typing import ClassVar, NamedTuple, Self
+from functools import partial
+from typing import ClassVar, NamedTuple, Self, TypeVar
 
 import torch
 from torch import Tensor
@@ -16,6 +17,9 @@ from picca.data.split import Split
 EmbedTexts = Callable[[Sequence[str]], Tensor]
 Scores = dict[str, float]  # percentages; "score" is the one that goes into the matrix
 ClassId = tuple[str, int]  # a data set's name, and a label in it
+Item = TypeVar("Item", bound=Hashable)
+
+BLOCK_ROWS = 1024  # A method's logits against captions are asked for about so many images at a time.
 
 
 class Columns(NamedTuple):
@@ -26,7 +30,21 @@ class Columns(NamedTuple):
     classes: Sequence[ClassId] = ()  # each column's class; empty for captions
 
 
-Logits = Callable[[slice, Columns], Tensor]  # [n, C], for that part of the images that are being scored
+@dataclass(frozen=True)
+class Logits:
+    """A method's own logits for the images that are being scored."""
+
+    compute: Callable[[slice, Columns], Tensor]
+    rows_together: int = 1  # A router may decide for so many consecutive images at once.
+
+    def __call__(self, part: slice, columns: Columns) -> Tensor:
+        """[n, C], for that part of the images."""
+        return self.compute(part, columns)
+
+    def blocks(self, rows: int) -> list[slice]:
+        """Parts of the images whose logits are those that a single call would give."""
+        size = max(1, BLOCK_ROWS // self.rows_together) * self.rows_together
+        return [slice(start, min(start + size, rows)) for start in range(0, rows, size)]
 
 
 class Texts(NamedTuple):
@@ -35,6 +53,7 @@ class Texts(NamedTuple):
     prompts: list[Prompt]  # C of them
     positive: Tensor  # [B], which prompt describes each image
     negative: Tensor | None = None  # [B], which prompt is its hard negative
+    classes: Sequence[ClassId] = ()  # each prompt's class; empty for captions
 
     @property
     def strings(self) -> list[str]:
@@ -81,12 +100,33 @@ class Task(ABC):
         """The task as early stopping scores it."""
         return self
 
-    def validation_score(self, image: Tensor, embed_texts: EmbedTexts) -> float:
-        return self.for_validation().score(self.splits.val, image, embed_texts)["score"]
 
-
-def index_distinct(texts: Sequence[str]) -> tuple[list[str], Tensor]:
+def index_distinct(texts: Sequence[Item]) -> tuple[list[Item], Tensor]:
     """The distinct texts, and each text's position among them. Equal texts then tie exactly."""
-    positions: dict[str, int] = {}
+    positions: dict[Item, int] = {}
     index = [positions.setdefault(text, len(positions)) for text in texts]
     return list(positions), torch.tensor(index, dtype=torch.long)
+
+
+def distinct_rows(matrix: Tensor) -> tuple[list[int], Tensor]:
+    """Where each distinct row first stands, and each row's position among the distinct ones."""
+    first: dict[bytes, int] = {}
+    rows = matrix.detach().cpu().contiguous().view(torch.uint8).numpy()
+    return index_distinct([first.setdefault(row.tobytes(), number) for number, row in enumerate(rows)])
+
+
+def distinct_columns(
+    items: Sequence[Item], embed: Callable[[Sequence[Item], EmbedTexts], Tensor], embed_texts: EmbedTexts
+) -> tuple[Tensor, Columns]:
+    """The items' distinct embeddings, [D, d], and a column for each item.
+
+    Texts with equal tokens have equal embeddings. They share a row as equal texts do, and so tie exactly.
+    """
+    distinct, index = index_distinct(items)
+    embeddings = embed(distinct, embed_texts)
+    kept, position = distinct_rows(embeddings)
+    return embeddings[kept], Columns(partial(embed, [distinct[number] for number in kept]), position[index])
+
+
+def caption_columns(captions: Sequence[str], embed_texts: EmbedTexts) -> tuple[Tensor, Columns]:
+    return distinct_columns(captions, lambda texts, embed: embed(texts), embed_texts)

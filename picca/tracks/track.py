@@ -12,6 +12,7 @@ from picca.data.prepare.opening import open_datasets
 from picca.data.prompts import check_templates
 from picca.data.schema import split_files
 from picca.errors import PiccaError
+from picca.tracks.class_identity import identify_classes
 from picca.tracks.classification import Classification
 from picca.tracks.kinds import whole_task
 from picca.tracks.protocols import PROTOCOLS, Protocol, protocol_of
@@ -91,7 +92,7 @@ class Track:
             if isinstance(task, Classification):
                 sizes |= {
                     "classes": len(task.classes),
-                    "label_space": len(task.classes) + len(task.distractor_classes),
+                    "label_space": len(task.candidates),
                 }
             elif isinstance(task, Retrieval):
                 captions = sum(len(notes["captions"]) for notes in task.splits.test.notes())
@@ -108,11 +109,13 @@ def build_track(
     train: bool = True,
     validates: Callable[[int], bool] | None = None,
     inherited: Sequence[Task] = (),
+    learnt: Sequence[Task] = (),
 ) -> Track:
     """Opens and checks all the data. Without `train`, only the test splits are needed.
 
     `validates(rows)` says whether training on that many rows would ever look at a validation split.
     `inherited` are an earlier run's tasks. Each stands in, without rows, for a data set that is gone.
+    `learnt` are the tasks of a finished run that is to be scored. Its classes keep their ids here.
     """
     protocol, needs_train = protocol_of(settings), train or settings.score_on == "val"
     _check(settings, protocol)
@@ -126,8 +129,9 @@ def build_track(
     sequence = [tasks[name] for name in order.arrange(list(tasks), settings.rules)]
     _check_sequence(sequence, inherited, needs_train)
     sequence = [_with_templates(task, settings) for task in protocol.label_space(sequence, settings)]
+    sequence = identify_classes(sequence, protocol.published, learnt)
 
-    unseen = [whole_task(name, datasets[name], datasets[name].splits) for name in held_out]
+    unseen = [_held_out_task(datasets[name], learnt) for name in held_out]
     unseen = [choose_rows(task, settings, seed, validates) for task in unseen]
     return Track(settings, sequence, unseen, datasets, len(inherited))
 
@@ -180,6 +184,20 @@ def _partition(
         return task if clear else replace(task, name=f"{dataset.name}/{task.name}")
 
     return [named(task) for task in protocol.partition(dataset, settings)]
+
+
+def _held_out_task(dataset: Dataset, learnt: Sequence[Task]) -> Task:
+    """Its classes are its own whatever their names, so that no head knows them and PD is the encoders'."""
+    task = whole_task(dataset.name, dataset, dataset.splits)
+    if not len(task.splits.test):
+        raise PiccaError(f"{task.name} has no test rows to score. Take it out of track.held_out.")
+    if any(other.dataset == dataset.name for other in learnt):
+        return identify_classes([task], True, learnt)[0]
+    if isinstance(task, Classification) and len(task.classes) == 1:
+        raise PiccaError(
+            f"{task.name} has one class, so every answer would be right. Take it out of track.held_out."
+        )
+    return task
 
 
 def _check_sequence(tasks: list[Task], inherited: Sequence[Task], needs_train: bool) -> None:

@@ -66,17 +66,16 @@ def test_probabilities_are_clips_softmax_over_the_named_classes(photos):
 
 def test_a_learnt_name_keeps_its_head_however_it_is_typed(rail, photos):
     model = picca.load(rail)
-    assert model.classes() == ["red", "yellow", "white (warm)", "green", "blue", "black", "white (cool)"]
-    assert model.predict(photos, [" Green", "BLUE", "black", "white (cool)"]) == model.predict(
-        photos, task="cool"
-    )
+    assert model.classes() == ["red", "yellow", "white", "green", "blue", "black"]
+    for white in "White", "white (cool)":
+        assert model.predict(photos, [" Green", "BLUE", "black", white]) == model.predict(photos, task="cool")
     assert model.predict(photos, ["green", "blue"], top=1)[3][0].probability > 0.8
 
 
 @pytest.mark.parametrize(
     ("options", "message"),
     [
-        ({"classes": ["white"]}, r"one of: white \(warm\), white \(cool\)"),
+        ({"classes": ["white", "white (cool)"]}, "named twice"),
         ({"classes": "red"}, "a list of class names"),
         ({"classes": ["red", " "]}, "none of them blank"),
         ({"classes": ["cat", "Cat"]}, "named twice"),

@@ -8,8 +8,9 @@ import torch
 from scipy.special import log_softmax, softmax
 
 from picca.methods import clap4clip, engine, lada, mg_clip
-from picca.methods.parts.classes import decided_among_seen
+from picca.methods.parts.classes import Entries, decided_among_seen
 from picca.seeds import seeded
+from picca.testing import toy_data
 from tests import runs
 from tests.methods.bench import Bench
 
@@ -26,6 +27,11 @@ def diagonal_loss(logits):
     return -np.diag(log_softmax(logits, 1)).mean()
 
 
+def one_entry_each(classes):
+    numbers = torch.arange(classes)
+    return Entries(numbers, numbers, numbers >= 0, numbers[:, None])
+
+
 def learn(bench, task):
     bench.start(task)
     with torch.no_grad(), seeded("learn", task):
@@ -40,6 +46,16 @@ def test_a_head_decides_only_where_the_best_text_and_its_ties_are_seen():
     assert decided.tolist() == [[-9, -8, -np.inf], [1, 2, 3], [3, 1, 3]]
 
 
+@pytest.fixture(scope="module")
+def unshared(tmp_path_factory):
+    """Two sets with no class in common."""
+    root = tmp_path_factory.mktemp("unshared")
+    toy_data.write_classification(root / "warm", ["red", "yellow", "white"])
+    toy_data.write_classification(root / "cool", ["green", "blue", "black"])
+    toy_data.write_classification(root / "unseen", ["red", "blue"])
+    return root
+
+
 def test_ladas_vectors_add_one_for_the_image_itself_and_one_over_e_for_an_orthogonal_one():
     vectors, in_use = torch.eye(3)[None], torch.tensor([[True, True, False]])
     assert lada.affinity(torch.eye(3)[:1], vectors, in_use).item() == pytest.approx(1.368, abs=1e-3)
@@ -49,8 +65,8 @@ def test_ladas_text_adapter_has_the_published_size_on_vit_b16():
     assert 12 * sum(it.numel() for it in lada.TextAdapter(512, 16).parameters()) == 215_244
 
 
-def test_lada_starts_from_each_image_if_a_class_has_few_and_weights_its_replay(data_root):
-    bench = Bench(data_root, "lada", "track.shots=1", "method.replay_weight=3")
+def test_lada_starts_from_each_image_if_a_class_has_few_and_weights_its_replay(unshared):
+    bench = Bench(unshared, "lada", "track.shots=1", "method.replay_weight=3")
     method, first = bench.method, bench.tasks[0].splits.train
     bench.start(0)
     assert method.in_use.sum(1).tolist() == [1, 1, 1]
@@ -72,8 +88,8 @@ def test_lada_starts_from_each_image_if_a_class_has_few_and_weights_its_replay(d
     assert loss == pytest.approx((losses * [*[1] * len(image), 3, 3, 3]).mean(), rel=1e-4)
 
 
-def test_lada_keeps_old_classes_scores_and_leaves_unseen_ones_to_frozen_clip(data_root):
-    bench = Bench(data_root, "lada")
+def test_lada_keeps_old_classes_scores_and_leaves_unseen_ones_to_frozen_clip(unshared):
+    bench = Bench(unshared, "lada")
     unseen = bench.test_logits(bench.tasks[1])
     learn(bench, 0)
     learnt = bench.test_logits(bench.tasks[0])
@@ -138,7 +154,7 @@ def test_engines_gaussian_classifier_follows_the_published_update():
     precision = 0.4 * first + 0.6 * second + 2 * 3 / 125 * np.outer(shift, shift)
     scores = features @ precision @ means.T - np.diag(means @ precision @ means.T) / 2 - np.log(5)
     np.testing.assert_allclose(
-        classifier(torch.from_numpy(features), torch.arange(5)), unit(scores), atol=1e-9
+        classifier(torch.from_numpy(features), one_entry_each(5)), unit(scores), atol=1e-9
     )
 
 
@@ -200,7 +216,7 @@ def test_engine_scores_by_its_gaussians_its_layers_and_the_top_classes_descripti
     reranked = np.where(cosines > cosines.min(1, keepdims=True), described, 0)
     pooled = bench.embedder.image_features(rows, projected=False)
     np.testing.assert_allclose(array(pooled @ bench.encoder.model.visual.proj), raw, atol=1e-5)
-    gaussian = array(bench.method.gaussian(torch.from_numpy(unit(array(pooled))), torch.arange(4)))
+    gaussian = array(bench.method.gaussian(torch.from_numpy(unit(array(pooled))), one_entry_each(4)))
     np.testing.assert_allclose(
         bench.test_logits(task), 0.8 * gaussian + 0.1 * (cosines + reranked), atol=1e-5
     )

@@ -120,8 +120,8 @@ def test_steps_are_as_equal_as_they_can_be_after_the_base_classes(root):
 @pytest.mark.parametrize(
     ("override", "message"),
     [
-        ("track.steps=4", "six has 6 classes, and each step needs two"),
-        ("track.base_classes=1", "each step needs two"),
+        ("track.steps=7", "six has 6 classes, and each step needs one"),
+        ("track.base_classes=1", "The first task needs two classes"),
         ("track.steps=null", "needs track.steps"),
         ("track.class_order=[0,1,2,3,4,4]", "0 to 5, once each"),
     ],

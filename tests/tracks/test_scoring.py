@@ -83,7 +83,7 @@ def test_rivals_compete_in_tests_only_and_a_namesake_takes_half(tmp_path):
     task = Classification("toy", rows, ["pizza", "lotus"], ["{}"], distractor_classes=["sushi", "pizza"])
     image = lookup(vectors)(["pizza", "sushi"])
     assert task.score(rows.test, image, lookup(vectors)) == {"score": (50 + 0) / 2}
-    assert task.validation_score(image, lookup(vectors)) == 100
+    assert task.for_validation().score(rows.val, image, lookup(vectors)) == {"score": 100}
 
 
 def test_matching_needs_a_strict_win(tmp_path):

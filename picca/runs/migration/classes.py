@@ -1,0 +1,24 @@
+"""The classes of a run or an export from before one name was one class."""
+
+from typing import Any
+
+from picca.tracks.class_identity import ClassRegister
+from picca.tracks.classification import Classification
+from picca.tracks.kinds import outline, without_rows
+from picca.tracks.protocols import PROTOCOLS, Protocol
+
+
+def with_class_ids(stored: list[dict[str, Any]], track: dict[str, Any] | None = None) -> list[dict[str, Any]]:
+    """An outline in which a class that several tasks have has one id.
+
+    `track` holds the run's track settings. An export's list of classes has none, and counts as MTIL's.
+    A method's own state needs no change, since the methods keep a repeated class's entries apart.
+    """
+    if any("ids" in task for task in stored):
+        return stored
+    rules = (track.get("protocol") or track["name"]) if track else "mtil"
+    register = ClassRegister(PROTOCOLS.get(rules, Protocol()).published)
+    tasks = (without_rows(**task) for task in stored)
+    return [
+        outline(register.identified(task) if isinstance(task, Classification) else task) for task in tasks
+    ]
