@@ -1,21 +1,23 @@
 """From an image file's bytes to the pixels that a model takes."""
 
-import io
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
 import torch
 from open_clip.transform import PreprocessCfg, image_transform_v2
-from PIL import Image, ImageOps
+from PIL import Image
 from torch import Tensor
 from torchvision import transforms
 
+from picca.data.decoding.formats import without_pillow_warnings
+from picca.data.decoding.reading import read_picture, upright_rgb
 from picca.errors import PiccaError, first_line
+from picca.printing import valid_text
 from picca.seeds import seeded
 
-MAX_ASPECT = 1000  # the shorter side is enlarged to the model's, and the longer with it
 SKIP_ADVICE = " Replace it, or leave such images out with data.skip_bad_images=true. Either needs a new run."
 
 
@@ -25,28 +27,30 @@ class BadImageError(PiccaError):
 
 def decode_image(content: bytes, name: str, advice: str = SKIP_ADVICE) -> Image.Image:
     """The picture as a viewer shows it: upright, 8-bit RGB, and on white where it is transparent."""
+    with _decoding(name, advice):
+        return read_picture(content)
+
+
+def as_viewed(image: Image.Image, name: str) -> Image.Image:
+    """The same as `decode_image`, for an image that the user has opened. That image is left unchanged."""
+    with _decoding(name, advice=""):
+        return upright_rgb(image.copy())
+
+
+@contextmanager
+def _decoding(name: str, advice: str) -> Iterator[None]:
     try:
-        image: Image.Image = Image.open(io.BytesIO(content))
-        if max(image.size) > MAX_ASPECT * min(image.size):
-            raise ValueError(
-                f"it is {image.width:,} x {image.height:,}, and the limit is {MAX_ASPECT:,} to 1"
-            )
-        image.load()  # a truncated file opens, and fails only here
+        with without_pillow_warnings():
+            yield
     except Exception as error:  # Pillow's decoders raise anything from OSError to struct.error
-        cause = "not an image file" if isinstance(error, Image.UnidentifiedImageError) else first_line(error)
-        raise BadImageError(f"Cannot decode the image {name}: {cause}.{advice}") from error
-    with suppress(Exception):  # broken EXIF. Pillow turns the image before it rewrites the tags
-        ImageOps.exif_transpose(image, in_place=True)
-    return as_viewed(image)
-
-
-def as_viewed(image: Image.Image) -> Image.Image:
-    if image.mode.startswith(("I", "F")):  # convert() would clip these at 255, not rescale them
-        white = 1.0 if image.mode == "F" else 65535
-        image = Image.fromarray((np.asarray(image) / white * 255).round().clip(0, 255).astype(np.uint8))
-    if image.has_transparency_data:
-        image = Image.alpha_composite(Image.new("RGBA", image.size, "white"), image.convert("RGBA"))
-    return image.convert("RGB")
+        if isinstance(error, Image.UnidentifiedImageError):
+            cause = "not an image file"
+        elif isinstance(error, Image.DecompressionBombError):
+            limit = 2 * (Image.MAX_IMAGE_PIXELS or 0) // 10**6
+            cause = f"it is larger than Pillow's limit for its format, {limit} megapixels. Shrink it"
+        else:
+            cause = first_line(error).rstrip(".")
+        raise BadImageError(f"Cannot decode the image {valid_text(name)}: {cause}.{advice}") from error
 
 
 @dataclass(frozen=True)

@@ -6,28 +6,27 @@ from pathlib import Path
 from typing import cast
 
 import numpy as np
-from PIL import Image, ImageOps
+from PIL import Image
 
-from picca.data.images import as_viewed, decode_image
+from picca.data.decoding.formats import UNREAD_PHOTO_SUFFIXES
+from picca.data.images import BadImageError, as_viewed, decode_image
 from picca.data.pack import Pack
-from picca.data.prepare.sources.walking import Walk, is_image
 from picca.data.split import Split
-from picca.errors import PiccaError
 
 ImageSource = str | PathLike[str] | Image.Image
+
+MAX_FILE_GB = 2
 
 
 class _Rows(Split):
     """Its pack is a list of images. It has no labels, and no bytes for the feature cache to key on."""
 
     def image(self, position: int) -> Image.Image:
-        source = cast(Sequence[ImageSource], self.pack)[self.rows[position]]
+        number = self.rows[position]
+        source = cast(Sequence[ImageSource], self.pack)[number]
         if isinstance(source, Image.Image):
-            return as_viewed(ImageOps.exif_transpose(source))
-        try:
-            return decode_image(Path(source).expanduser().read_bytes(), str(source), advice="")
-        except OSError as error:
-            raise PiccaError(f"Cannot read the image {source}: {error.strerror}.") from error
+            return as_viewed(source, getattr(source, "filename", "") or f"at index {number}")
+        return read_image(Path(source).expanduser())
 
 
 def as_rows(images: ImageSource | Iterable[ImageSource]) -> Split:
@@ -35,14 +34,14 @@ def as_rows(images: ImageSource | Iterable[ImageSource]) -> Split:
     return _Rows(cast(Pack, listed), np.arange(len(listed)))
 
 
-def find_images(paths: Iterable[Path]) -> list[Path]:
-    """Files as given. A folder gives its images at any depth, by name, without clutter."""
-    found = []
-    for path in paths:
-        if not path.exists():
-            raise PiccaError(f"{path} does not exist.")
-        inside = list(filter(is_image, Walk(path).files())) if path.is_dir() else []
-        if path.is_dir() and not inside:
-            raise PiccaError(f"There is no image in {path}.")
-        found += inside or [path]
-    return found
+def read_image(file: Path) -> Image.Image:
+    failure = f"Cannot read the image {file}"
+    if file.suffix.lower() in UNREAD_PHOTO_SUFFIXES:
+        raise BadImageError(f"{failure}: picca does not read {file.suffix} files. Export it as a JPEG.")
+    try:
+        if file.stat().st_size > MAX_FILE_GB * 10**9:
+            raise BadImageError(f"{failure}: it is larger than the limit of {MAX_FILE_GB} GB. Shrink it.")
+        content = file.read_bytes()
+    except OSError as error:
+        raise BadImageError(f"{failure}: {error.strerror}.") from error
+    return decode_image(content, str(file), advice="")

@@ -90,6 +90,6 @@ def test_augmentation_follows_its_key_never_flips_and_spares_the_global_generato
 
 @pytest.mark.parametrize("exif", [b"Exif\0\0MM", b"Exif\0\0nonsense", b"Exif\0\0II*\0\xff\xff\xff\xff"])
 @pytest.mark.parametrize("kind", ["JPEG", "PNG"])
-@pytest.mark.filterwarnings("ignore:Corrupt EXIF")
+@pytest.mark.filterwarnings("error")
 def test_broken_exif_is_ignored(exif, kind):
     assert decode_image(encode(Image.new("RGB", (8, 4)), kind, exif=exif), "a").size == (8, 4)

@@ -2,10 +2,13 @@
 
 import os
 import unicodedata
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path, PurePath
 
-IMAGE_SUFFIXES = (".jpg", ".jpeg", ".jfif", ".png", ".webp", ".avif", ".bmp", ".gif", ".tif", ".tiff", ".ppm")
+from picca.data.decoding.formats import IMAGE_SUFFIXES
+from picca.errors import PiccaError
+
+MAX_DEPTH = 100  # of folders within folders
 CLUTTER = {
     *("__macosx", "icon\r", "network trash folder", "temporary items"),
     *("thumbs.db", "ehthumbs.db", "desktop.ini", "$recycle.bin", "system volume information"),
@@ -38,18 +41,42 @@ class Walk:
     def __init__(self, root: Path) -> None:
         self.root = root
         self.skipped_links: set[Path] = set()
+        self.clutter = 0  # how many hidden or system entries have been passed over
         self._first_link = {_real(root): root}  # by target
 
     def entries(self, folder: Path) -> list[Path]:
-        found = (entry for entry in sorted(folder.iterdir()) if not is_clutter(PurePath(entry.name)))
-        return [entry for entry in found if not entry.is_symlink() or self._follows(entry)]
+        return list(self._entries(folder))
 
     def folders(self, folder: Path) -> list[Path]:
         return [entry for entry in self.entries(folder) if entry.is_dir()]
 
-    def files(self, folder: Path | None = None) -> Iterator[Path]:
-        for entry in self.entries(folder or self.root):
-            yield from self.files(entry) if entry.is_dir() else [entry]
+    def files(
+        self, folder: Path | None = None, on_error: Callable[[PiccaError], None] | None = None
+    ) -> Iterator[Path]:
+        """The files at any depth. With `on_error`, the walk goes on after a folder that cannot be read."""
+        try:
+            for entry in self._entries(folder or self.root):
+                yield from self.files(entry, on_error) if os.path.isdir(entry) else [entry]  # noqa: PTH112
+        except PiccaError as error:
+            if on_error is None:
+                raise
+            on_error(error)
+
+    def _entries(self, folder: Path) -> Iterator[Path]:
+        if len(folder.parts) - len(self.root.parts) > MAX_DEPTH:
+            top = self.root / folder.parts[len(self.root.parts)]
+            raise PiccaError(
+                f"{top} has folders nested more than {MAX_DEPTH} deep. Move its files higher up."
+            )
+        try:
+            # A folder can hold millions of files, and their names take far less memory than their paths.
+            for name in sorted(os.listdir(folder)):  # noqa: PTH208
+                if is_clutter(PurePath(name)):
+                    self.clutter += 1
+                elif not (entry := folder / name).is_symlink() or self._follows(entry):
+                    yield entry
+        except OSError as error:
+            raise PiccaError(f"Cannot read the folder {folder}: {error.strerror}.") from error
 
     def _follows(self, link: Path) -> bool:
         target = _real(link)

@@ -1,0 +1,1 @@
+"""From an image file to the picture that a viewer shows. Nothing here imports torch."""
