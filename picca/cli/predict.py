@@ -1,29 +1,70 @@
 """`picca predict`."""
 
+import csv
 import json
+import logging
+import sys
+import textwrap
 from argparse import Namespace
+from collections.abc import Iterable
+from pathlib import Path
 
-import pandas as pd
-
+from picca.cli.class_option import class_names
 from picca.cli.opening import open_predictor
-from picca.inference.image_files import find_images
-from picca.report import formats
+from picca.errors import PiccaError
+from picca.inference.predictor import Prediction
+from picca.inference.streaming import PhotoStream
+from picca.printing import one_line, valid_text
+from picca.report.formats import csv_cell
+
+log = logging.getLogger(__name__)
+
+Rows = Iterable[tuple[Path, list[Prediction]]]
+
+KINDS_SHOWN = 10
 
 
 def run(options: Namespace) -> None:
-    files = find_images(options.images)
     predictor = open_predictor(options.model)
-    found = predictor.predict(files, options.classes, options.task, options.top, options.template)
-    by_image = list(zip(map(str, files), found, strict=True))
-    if options.format == "json":
-        listed = [
-            {"image": file, "classes": [{"class": name, "probability": value} for name, value in top]}
-            for file, top in by_image
-        ]
-        print(json.dumps(listed, indent=2))
-    elif options.format == "csv":
-        rows = [(file, rank, *each) for file, top in by_image for rank, each in enumerate(top, 1)]
-        print(formats.csv(pd.DataFrame(rows, columns=["image", "rank", "class", "probability"])), end="")
-    else:
-        for file, top in by_image:
-            print(file, *(f"  {value:6.1%}  {name}" for name, value in top), sep="\n")
+    classes = options.classes and class_names(options.classes, predictor.classes(options.task))
+    choices = {"classes": classes, "task": options.task, "top": options.top, "templates": options.template}
+    predictor.predict([], **choices)  # a wrong option is refused before anything is printed
+    photos = PhotoStream(options.images, report=lambda error: log.error("%s", one_line(str(error))))
+    rows = photos.predict(predictor, **choices)
+    {"text": _print_text, "csv": _print_csv, "json": _print_json}[options.format](rows)
+    _summarise(photos, options.images)
+
+
+def _print_text(rows: Rows) -> None:
+    for file, top in rows:
+        lines = (str(file), *(f"  {probability:6.1%}  {name}" for name, probability in top))
+        print(*map(one_line, lines), sep="\n", flush=True)
+
+
+def _print_csv(rows: Rows) -> None:
+    writer = csv.writer(sys.stdout, lineterminator="\n")
+    writer.writerow(["image", "rank", "class", "probability"])
+    for file, top in rows:
+        for rank, (name, probability) in enumerate(top, 1):
+            writer.writerow([csv_cell(one_line(str(file))), rank, csv_cell(name), probability])
+        sys.stdout.flush()
+
+
+def _print_json(rows: Rows) -> None:
+    print("[", end="")
+    for number, (file, top) in enumerate(rows):
+        classes = [{"class": name, "probability": probability} for name, probability in top]
+        entry = json.dumps({"image": valid_text(str(file)), "classes": classes}, indent=2)
+        print("," if number else "", textwrap.indent(entry, "  "), sep="\n", end="", flush=True)
+    print("\n]", flush=True)
+
+
+def _summarise(photos: PhotoStream, paths: list[Path]) -> None:
+    if photos.left_out:
+        kinds = [f"{count:,} {kind}" for kind, count in photos.left_out.most_common(KINDS_SHOWN)]
+        others = " and others" if len(photos.left_out) > KINDS_SHOWN else ""
+        log.info("Files left out: %s%s.", one_line(", ".join(kinds)), others)
+    if photos.failed:
+        raise PiccaError(f"{photos.failed:,} could not be read, and {photos.predicted:,} were predicted.")
+    if not photos.predicted:
+        raise PiccaError(f"There is no image in {paths[0] if len(paths) == 1 else 'these paths'}.")

@@ -5,6 +5,7 @@ from typing import Any
 
 import pandas as pd
 
+from picca.printing import valid_text
 from picca.report.tables import Spread
 
 _LATEX = {
@@ -37,12 +38,12 @@ def csv(table: pd.DataFrame) -> str:
     columns = []
     for name, cells in table.items():
         if any(isinstance(cell, Spread) for cell in cells):
-            columns.append(pd.Series([getattr(cell, "mean", None) for cell in cells], name=_inert(name)))
+            columns.append(pd.Series([getattr(cell, "mean", None) for cell in cells], name=csv_cell(name)))
             columns.append(
-                pd.Series([getattr(cell, "sd", None) for cell in cells], name=_inert(f"{name} sd"))
+                pd.Series([getattr(cell, "sd", None) for cell in cells], name=csv_cell(f"{name} sd"))
             )
         else:
-            columns.append(pd.Series([_inert(cell) for cell in cells], name=_inert(name), dtype=object))
+            columns.append(pd.Series([csv_cell(cell) for cell in cells], name=csv_cell(name), dtype=object))
     return pd.concat(columns, axis=1).to_csv(index=False)
 
 
@@ -51,7 +52,7 @@ def latex(table: pd.DataFrame) -> str:
     text = (
         as_text(table)
         .map(lambda cell: cell.translate(escapes))
-        .rename(columns=lambda it: it.translate(escapes))
+        .rename(columns=lambda name: name.translate(escapes))
     )
     for (line, column), rank in table.attrs.get("ranks", {}).items():
         text.iloc[line, column] = _MARKS[rank] % text.iloc[line, column]
@@ -61,9 +62,11 @@ def latex(table: pd.DataFrame) -> str:
 def _text(cell: Any) -> str:
     if not isinstance(cell, Spread) and pd.isna(cell):
         return ""
-    return f"{cell:.3g}" if isinstance(cell, float) else " ".join(str(cell).split())
+    return f"{cell:.3g}" if isinstance(cell, float) else " ".join(valid_text(str(cell)).split())
 
 
-def _inert(cell: Any) -> Any:
+def csv_cell(cell: Any) -> Any:
     """Escape text that a spreadsheet would run as a formula."""
-    return f"'{cell}" if isinstance(cell, str) and cell.lstrip().startswith(("=", "+", "-", "@")) else cell
+    if not isinstance(cell, str):
+        return cell
+    return valid_text(f"'{cell}" if cell.lstrip().startswith(("=", "+", "-", "@")) else cell)

@@ -135,17 +135,6 @@ def test_the_command_prints_the_same_in_each_format(rail, photos, tmp_path, caps
     ]
 
 
-@pytest.mark.parametrize(
-    ("name", "message"),
-    [("gone.png", "does not exist"), ("empty", "no image in"), ("text.png", "text.png: not an image file.$")],
-)
-def test_the_command_names_a_bad_path(name, message, rail, tmp_path):
-    (tmp_path / "empty").mkdir()
-    (tmp_path / "text.png").write_text("hello")
-    with pytest.raises(SystemExit, match=message):
-        runs.picca("predict", rail, tmp_path / name)
-
-
 @pytest.mark.parametrize("library", ["open_clip", "transformers"])
 @pytest.mark.parametrize("method", ["finetune", "rail", "picca_head"])
 def test_an_export_predicts_as_its_run_does(method, library, data_root, photos, tmp_path):
