@@ -16,6 +16,11 @@ def jpeg(colour, size=(16, 12)):
     return encode(Image.new("RGB", size, COLOURS[colour]), "JPEG")
 
 
+def photo(colour, number):
+    """A picture that is no copy of one with another number."""
+    return jpeg(colour, (16 + number, 12))
+
+
 def colour_of(content):
     mean = np.asarray(Image.open(io.BytesIO(content)).convert("RGB")).mean((0, 1))
     return min(COLOURS, key=lambda name: np.abs(mean - COLOURS[name]).sum())

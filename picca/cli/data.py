@@ -22,6 +22,7 @@ def add_parsers(commands: Any) -> None:
         help="where the images are, if not with their annotations",
     )
     add("--source", metavar="KIND", help="which of a data set's sources to use, such as hub or torchvision")
+    add("--revision", metavar="COMMIT", help="of the hub's copy of one data set, as dataset.json records it")
     add("--sample", type=count, metavar="ROWS", help="keep this many rows of train and of test")
     add(
         "--sample-side",
@@ -32,12 +33,18 @@ def add_parsers(commands: Any) -> None:
     add("--overwrite", action="store_true", help="replace data sets that are prepared already")
     add = prepare.add_argument_group("your own data").add_argument
     add("--column", type=_role, action="append", metavar="ROLE=NAME", help="as in image=photo; repeatable")
+    add(
+        "--literal-labels",
+        action="store_true",
+        default=None,
+        help="read every label as a class, also one such as no_label or 'moss;lichen'",
+    )
     add("--template", action="append", metavar="TEXT", help="as in 'a photo of a {}.'; repeatable")
     add("--test-fraction", type=_fraction, metavar="FRACTION", help="of data without a split (default: 0.2)")
     add("--seed", type=int, help="of that split (default: 0)")
 
     check = _add_action(actions, "check", "list what is ready, missing and wrong")
-    check.add_argument("--quick", action="store_true", help="do not read the images")
+    check.add_argument("--quick", action="store_true", help="do not decode the images")
 
 
 def _add_action(actions: Any, name: str, summary: str) -> argparse.ArgumentParser:

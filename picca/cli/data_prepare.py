@@ -10,10 +10,11 @@ from pathlib import Path
 
 from picca.cli import data_target
 from picca.cli.composition import options_of
-from picca.data.datasets import BUNDLED
+from picca.data.datasets import BUNDLED, read_card
+from picca.data.names import printable
 from picca.data.prepare import catalog
 from picca.data.prepare.catalog import RECORDS, Record
-from picca.data.prepare.preparation import Recipe, is_prepared, prepare, read_card
+from picca.data.prepare.preparation import Recipe, is_prepared, prepare
 from picca.data.prepare.review import unused_files
 from picca.data.prepare.sources.base import Place, Source
 from picca.data.prepare.sources.class_folders import ClassFolders, has_class_folders
@@ -32,7 +33,7 @@ from picca.errors import PiccaError, did_you_mean
 log = logging.getLogger(__name__)
 
 EXAMPLES = 3
-OWN_DATA_OPTIONS = ("column", "template", "test_fraction", "seed")
+OWN_DATA_OPTIONS = ("column", "template", "test_fraction", "seed", "literal_labels")
 
 
 def run(options: Namespace) -> None:
@@ -42,9 +43,15 @@ def run(options: Namespace) -> None:
         raise PiccaError("--images goes with --from, which names the annotations.")
     if options.sample_side and not options.sample:
         raise PiccaError("--sample-side goes with --sample. A whole data set keeps its images as they are.")
+    if options.revision and (options.path or not target.alone):
+        raise PiccaError(
+            "--revision is for downloading one data set from the hub. Name the set, without --from."
+        )
     if target.alone:
         _prepare(options.target, options, alone=True)
         return
+    if options.path and not any(catalog.key_for(name, target.track) in RECORDS for name in target.needs):
+        raise PiccaError(_name_is_taken(options.target))
     failures = []
     for name in target.needs:
         # A sample is never compared with published results, so it does not need the track's own split.
@@ -54,15 +61,26 @@ def run(options: Namespace) -> None:
         except PiccaError as error:
             failures.append(f"  {key}: {error}")
     if failures:
-        raise PiccaError("\n".join([f"{len(failures)} of {len(target.needs)} are not prepared:", *failures]))
+        advice = (
+            [_name_is_taken(options.target)] if options.path and len(failures) == len(target.needs) else []
+        )
+        heading = f"{len(failures)} of {len(target.needs)} are not prepared:"
+        raise PiccaError("\n".join([heading, *failures, *advice]))
+
+
+def _name_is_taken(name: str) -> str:
+    return (
+        f"The name {name} stands for data that picca knows. "
+        f"For your own data, choose another name, such as my_{Path(name).name}."
+    )
 
 
 def _prepare(key: str, options: Namespace, alone: bool) -> None:
     folder = options.root / key
-    if not options.path and is_prepared(BUNDLED / key):
+    if not (alone and options.path) and is_prepared(BUNDLED / key):
         print(f"{key}: ships with picca")
     elif is_prepared(folder) and not options.overwrite:
-        if alone and (options.path or options.sample or options.source):
+        if alone and (options.path or options.sample or options.source or options.revision):
             raise PiccaError(f"{folder} is prepared already. Add --overwrite to replace it.")
         print(f"{key}: prepared already")
     else:
@@ -86,7 +104,7 @@ def _show(key: str, folder: Path) -> None:
     for what, count in card["dropped"].items():
         log.warning("%s: %s %s left out", key, f"{count:,}", what)
     rows = ", ".join(f"{count:,} {split}" for split, count in card["rows"].items())
-    print(f"{key}: {schema.kind}, {rows} rows in {folder}. Split: {card['split']}")
+    print(f"{key}: {schema.kind}, {rows} rows in {printable(str(folder))}. Split: {card['split']}")
     if classes := schema.classes:
         print(f"{key}: {len(classes):,} classes: {', '.join(classes[:5])}{', ...' * (len(classes) > 5)}")
         template = [*card["templates"], DEFAULT_TEMPLATE][0]
@@ -108,11 +126,14 @@ def _known_recipe(key: str, options: Namespace, alone: bool) -> Recipe:
             "Leave it out, or give your data another name."
         )
     record = RECORDS[key]
-    sources = _of_kind(record.sources, options.source)
+    if options.revision and options.source not in (None, "hub"):
+        raise PiccaError(f"--revision is for the hub, and not for --source {options.source}.")
+    sources = _of_kind(record.sources, "hub" if options.revision else options.source)
     if options.path:
-        return Recipe(record, *_find(sources, options, alone), options.sample)
+        advice = f" {_name_is_taken(key)}" if alone else ""
+        return Recipe(record, *_find(sources, options, alone, advice), options.sample)
     if source := next((source for source in sources if source.downloads), None):
-        return Recipe(record, source, sample=options.sample)
+        return Recipe(record, source, sample=options.sample, revision=options.revision)
     raise PiccaError(f"It cannot be downloaded. Pass --from with a folder that holds {sources[0].layout}.")
 
 
@@ -128,16 +149,17 @@ def _own_recipe(name: str, options: Namespace) -> Recipe:
     templates = check_templates(options.template, "--template") if options.template else []
     fraction, seed = options.test_fraction, options.seed or 0
     columns, chosen = dict(options.column or []), options.source is not None
+    literal = bool(options.literal_labels)
     sources = (  # the first whose marker is there
         CocoCaptions(fraction, seed),
         *([] if columns else [FlickrCaptions(fraction, seed)]),
-        UserTable(columns, fraction, seed),
-        WebDataset(HashSplit(fraction or DEFAULT_TEST_FRACTION, seed=seed)),
-        ImageFolder(columns, fraction, seed),
-        SplitTables(columns, fraction, seed),
+        UserTable(columns, fraction, seed, literal),
+        WebDataset(HashSplit(fraction or DEFAULT_TEST_FRACTION, seed=seed), redraws=fraction is not None),
+        ImageFolder(columns, fraction, seed, literal),
+        SplitTables(columns, fraction, seed, literal),
         Sidecars(fraction, seed, chosen),
-        Img2datasetTables(columns, fraction, seed),
-        ClassFolders(fraction, seed, chosen),
+        Img2datasetTables(columns, fraction, seed, literal),
+        ClassFolders(fraction, seed, chosen, literal),
     )
     source, place = _find(_of_kind(sources, options.source), options, alone=True)
     if columns and not isinstance(source, UserTable):
@@ -164,10 +186,10 @@ def _of_kind(sources: tuple[Source, ...], kind: str | None) -> list[Source]:
     raise PiccaError(f"There is no --source {kind} for it, only: {kinds}.")
 
 
-def _find(sources: list[Source], options: Namespace, alone: bool) -> tuple[Source, Place]:
+def _find(sources: list[Source], options: Namespace, alone: bool, advice: str = "") -> tuple[Source, Place]:
     for source in sources:
         if found := source.find(options.path, alone):
             return source, Place(found, options.images)
     layouts = " or ".join(f"{source.layout} ({source.origin})" for source in sources)
     download = " Without --from it is downloaded." if any(source.downloads for source in sources) else ""
-    raise PiccaError(f"Found nothing to read in {options.path}. Expected {layouts}.{download}")
+    raise PiccaError(f"Found nothing to read in {options.path}. Expected {layouts}.{download}{advice}")

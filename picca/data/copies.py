@@ -3,7 +3,7 @@
 import hashlib
 from collections.abc import Iterator
 
-JPEG_START, JPEG_END, PNG_START = b"\xff\xd8\xff", b"\xff\xd9", b"\x89PNG\r\n\x1a\n"
+JPEG_START, PNG_START = b"\xff\xd8\xff", b"\x89PNG\r\n\x1a\n"
 JPEG_SCAN = 0xDA
 JPEG_METADATA = {*range(0xE0, 0xF0), 0xFE}  # APP0 to APP15, and comments
 PNG_PIXELS = (b"IHDR", b"PLTE", b"tRNS", b"IDAT")
@@ -31,7 +31,7 @@ def _jpeg_without_metadata(content: bytes) -> Iterator[bytes]:
     start = 2
     while start + 4 <= len(content) and content[start] == 0xFF and content[start + 1] != 0xFF:
         if (kind := content[start + 1]) == JPEG_SCAN:
-            yield content[start:].partition(JPEG_END)[0]  # phones append videos and depth maps
+            yield content[start:]
             return
         end = start + 2 + int.from_bytes(content[start + 2 : start + 4])
         if kind not in JPEG_METADATA:
@@ -45,6 +45,7 @@ def _png_without_metadata(content: bytes) -> Iterator[bytes]:
     start = len(PNG_START)
     while (kind := content[start + 4 : start + 8]).isalpha():
         if kind == b"IEND":
+            yield content[start:]
             return
         end = start + 8 + int.from_bytes(content[start : start + 4])
         if kind in PNG_PIXELS:

@@ -51,7 +51,7 @@ def read_dataset(
 ) -> Dataset:
     """Open a prepared folder: all splits if train is required or with `everything`, else only `required`.
 
-    A set with one image of each class has no test file, as its card says. Its test split is empty.
+    A set with too few images to test on has no test file, as its card says. Its test split is empty.
     """
     card = read_card(folder)
     untested = card.get("untested") is True and not split_files(folder, "test")

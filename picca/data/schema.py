@@ -1,6 +1,7 @@
 """The prepared format: `<root>/<name>/{train,val,test}.parquet`, each of which may be sharded."""
 
 import json
+import os
 import re
 from collections.abc import Iterator
 from pathlib import Path
@@ -58,9 +59,14 @@ def split_files(folder: Path, split: str) -> list[Path]:
     return list(matches)
 
 
+def open_parquet(file: Path) -> pq.ParquetFile:
+    """Open it for reading in small pieces. Arrow takes a path that is not UTF-8 only as bytes."""
+    return pq.ParquetFile(pa.OSFile(os.fsencode(file)), buffer_size=1 << 20, pre_buffer=False)
+
+
 def read_schema(file: Path) -> Schema:
     try:
-        arrow = pq.read_schema(file)
+        arrow = open_parquet(file).schema_arrow
     except (pa.ArrowException, OSError) as error:
         raise _unreadable(file, error) from error
     kinds = [kind for kind, columns in COLUMNS.items() if set(columns) <= set(arrow.names)]
@@ -88,7 +94,7 @@ def read_schema(file: Path) -> Schema:
 def read_rows(file: Path, schema: Schema) -> Iterator[Row]:
     """Validated rows, read in small batches so that memory does not depend on the file's size."""
     try:
-        parquet = pq.ParquetFile(file, buffer_size=1 << 20, pre_buffer=False)
+        parquet = open_parquet(file)
         batches = parquet.iter_batches(64, columns=["image", *schema.columns], use_threads=False)
         for number, fields in enumerate(row for batch in batches for row in batch.to_pylist()):
             image = fields.pop("image")

@@ -9,8 +9,8 @@ from pathlib import Path
 from typing import Any
 
 import pyarrow as pa
-import pyarrow.parquet as pq
 
+from picca.data.schema import open_parquet
 from picca.errors import PiccaError, first_line
 
 Rows = Iterator[tuple[int, dict[str, Any]]]
@@ -129,7 +129,7 @@ def _json_lines(path: Path) -> Rows:
 
 def _parquet(path: Path) -> Rows:
     """Rows of a Parquet file, with Hugging Face ClassLabel values replaced by their names."""
-    parquet = pq.ParquetFile(path, buffer_size=1 << 20, pre_buffer=False)
+    parquet = open_parquet(path)
     notes = json.loads((parquet.schema_arrow.metadata or {}).get(b"huggingface", "{}"))
     features = notes.get("info", {}).get("features", {})
     names = {

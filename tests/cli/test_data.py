@@ -14,13 +14,12 @@ from picca.data.datasets import BUNDLED, DataSettings
 from picca.data.prepare import shards
 from picca.data.prepare.catalog import RECORDS, key_for
 from picca.data.prepare.opening import open_datasets
-from picca.data.prepare.sources.base import Item
 from picca.data.prepare.sources.torchvision_sets import Torchvision
 from picca.data.schema import read_rows, read_schema
 from picca.errors import PiccaError
 from picca.testing import toy_data
 from tests import runs
-from tests.sources import card, everything, jpeg, picca_data, prepare, rows, write_tree
+from tests.sources import card, everything, jpeg, picca_data, prepare, rows, snapshot, write_tree
 
 PICCA = [sys.executable, "-c", "from picca.cli.main import main; main()"]
 
@@ -61,21 +60,21 @@ def test_a_track_prepares_what_it_finds_and_lists_the_rest(tmp_path):
 
 def test_a_second_attempt_keeps_the_finished_shards(folders, tmp_path, monkeypatch):
     monkeypatch.setattr(shards, "SHARD_ROWS", 8)
-    read, seen = Item.read_image, []
+    write, written = shards._write, []
 
-    def interrupted(item):
-        seen.append(item.name)
-        if len(seen) == 20:
+    def interrupted(file, items, *rest):
+        written.append(len(items))
+        if len(written) == 3:
             raise KeyboardInterrupt
-        return read(item)
+        write(file, items, *rest)
 
-    monkeypatch.setattr(Item, "read_image", interrupted)
+    monkeypatch.setattr(shards, "_write", interrupted)
     with pytest.raises(SystemExit):
         prepare("mine", folders)
     assert not (tmp_path / "prepared/mine").exists()
 
     resumed = prepare("mine", folders)
-    assert len(seen) == 20 + 50 - 16
+    assert sum(written[3:]) == 50 - 16
     assert resumed == prepare("again", folders)
 
 
@@ -96,6 +95,41 @@ def test_raw_files_with_names_like_ours_are_never_replaced(name, folders, tmp_pa
     with pytest.raises(SystemExit, match=f"{name} is in the way"):
         prepare("mine", folders, "--overwrite")
     assert (theirs / name).read_bytes() == content
+
+
+@pytest.mark.parametrize("name", ["test.parquet", "val.parquet", "train_2020.parquet", "dataset.json"])
+def test_a_users_file_in_the_prepared_format_is_never_replaced(name, folders, tmp_path):
+    prepare("mine", folders)
+    theirs = tmp_path / "prepared/mine" / name
+    if name == "dataset.json":
+        theirs.write_text('{"templates": ["a {} thing."]}')
+    else:
+        toy_data.write_split(theirs, [{"image": jpeg("red"), "label": 0}], ["blue", "green", "red"])
+    before = snapshot(theirs.parent)
+    with pytest.raises(SystemExit, match=f"{name} is in the way"):
+        prepare("mine", folders, "--overwrite")
+    assert snapshot(theirs.parent) == before
+
+
+def test_a_set_whose_files_have_no_mark_is_replaced_on_its_cards_word(folders, tmp_path, monkeypatch):
+    with monkeypatch.context() as unmarked:
+        unmarked.setattr(shards, "WRITTEN_BY_PICCA", b"other")
+        prepare("mine", folders)
+    assert len(prepare("mine", folders, "--test-fraction", 0.5, "--overwrite")["test"]) == 25
+
+
+def test_a_users_file_in_the_scratch_folder_is_kept(folders, tmp_path):
+    scratch = write_tree(tmp_path / "prepared/.preparing/mine", {"notes.txt": "precious"})
+    with pytest.raises(SystemExit, match=r"notes\.txt is in the way"):
+        prepare("mine", folders)
+    assert (scratch / "notes.txt").read_text() == "precious"
+
+
+@pytest.mark.parametrize("name", ["pets", "coco", "xtail/dtd", "cil", "demo"])
+def test_a_name_that_picca_knows_is_not_for_ones_own_data(name, folders, tmp_path):
+    with pytest.raises(SystemExit, match="For your own data, choose another name"):
+        prepare(name, folders)
+    assert not (tmp_path / "prepared").exists()
 
 
 @pytest.mark.parametrize("name", ["test*.parquet", "dataset.json"])
@@ -180,9 +214,20 @@ def test_check_finds_images_in_both_train_and_test(tmp_path, capsys):
         pictures = [{"image": jpeg(colour), "label": label} for label, colour in enumerate(colours)]
         toy_data.write_split(tmp_path / "mine" / f"{split}.parquet", pictures, ["a", "b"])
     picca_data("check", "mine", "--root", tmp_path, "--quick")
-    assert "ready" in capsys.readouterr().out
+    assert re.search(
+        r"(?s)differs.*1 of the test images are in train.*row 1 .*row 1 ", capsys.readouterr().out
+    )
+
+
+def test_check_names_blank_images_and_one_image_under_two_classes(tmp_path, capsys):
+    gradient = toy_data.encode(Image.linear_gradient("L"))
+    for split, images in (("train", [gradient, gradient]), ("test", [jpeg("black")])):
+        pictures = [{"image": image, "label": label} for label, image in enumerate(images)]
+        toy_data.write_split(tmp_path / "mine" / f"{split}.parquet", pictures, ["a", "b"])
     picca_data("check", "mine", "--root", tmp_path)
-    assert "1 of the test images are in train" in capsys.readouterr().out
+    printed = capsys.readouterr().out
+    assert re.findall(r"(\w+)\.parquet\) is blank", printed) == ["test"]
+    assert re.search(r"row 0 of .* and .*row 1 of .* the same image, under two classes", printed)
 
 
 def test_the_real_command_names_an_undecodable_image_without_a_traceback(folders, tmp_path):

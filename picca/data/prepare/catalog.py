@@ -8,7 +8,7 @@ from picca.data.datasets import Dataset
 from picca.data.prepare.class_names import other_wordings
 from picca.data.prepare.sources.base import Source
 from picca.data.prepare.sources.class_folders import ImageNetFolders, ImageNetRFolders
-from picca.data.prepare.sources.coop import CoOp, CoOpAircraft
+from picca.data.prepare.sources.coop import CoOp, CoOpAircraft, CoOpOrHub
 from picca.data.prepare.sources.dated import TIC_SPLIT, YFCC, RedCaps
 from picca.data.prepare.sources.hub import Hub
 from picca.data.prepare.sources.karpathy import Karpathy
@@ -43,6 +43,8 @@ _THREE = {**_TWO, "val": "val"}
 _FLAG = {"train": True, "test": False}
 _FASHION = "ashraq/fashion-product-images-small"
 _FLICKR8K = Hub("jxie/flickr8k", captions=[f"caption_{number}" for number in range(5)])
+_CARS = Hub("tanganke/stanford_cars", files="data/{split}-*.parquet")  # without its corrupted test splits
+_SUN397 = Hub("1aurent/SUN397", splits=RandomSplit())
 
 # fmt: off
 RECORDS = {
@@ -59,13 +61,13 @@ RECORDS = {
         classes=101, names="caltech101", train=6_941, test=1_736,
     ),
     "cifar10": _record(
+        Hub("uoft-cs/cifar10", image="img"),  # its authors' own copy; their server is very slow
         Torchvision("CIFAR10", "cifar-10-batches-py/batches.meta", _FLAG),
-        Hub("uoft-cs/cifar10", image="img"),
         classes=10, train=50_000, test=10_000,
     ),
     "cifar100": _record(
+        Hub("uoft-cs/cifar100", image="img", label="fine_label", misspelt={"cra": "crab"}),
         Torchvision("CIFAR100", "cifar-100-python/meta", _FLAG),
-        Hub("uoft-cs/cifar100", image="img", label="fine_label"),
         classes=100, train=50_000, test=10_000,
     ),
     "dtd": _record(
@@ -108,13 +110,13 @@ RECORDS = {
             "StanfordCars", "stanford_cars/devkit", _TWO,
             downloads=False, added="cars_test_annos_withlabels.mat",
         ),
-        Hub("tanganke/stanford_cars"),
+        _CARS,
         classes=196, train=8_144, test=8_041,
     ),
     "sun397": _record(
         # MTIL's split depends on the file order on its authors' disk, so it cannot be reproduced.
         Torchvision("SUN397", "SUN397/ClassName.txt", RandomSplit(), downloads=False, official=False),
-        Hub("1aurent/SUN397", splits=RandomSplit()),
+        _SUN397,
         classes=397, train=87_003, test=21_751,
     ),
 
@@ -144,11 +146,13 @@ RECORDS = {
         classes=37, train=2_944, val=736, test=3_669,
     ),
     "xtail/stanford_cars": _record(
-        CoOp("StanfordCars", ".", "stanford_cars", "stanfordcars"),
+        CoOpOrHub(
+            "StanfordCars", ".", "stanford_cars", "stanfordcars", hub=_CARS, path="cars_{split}/{name}",
+        ),
         classes=196, train=6_509, val=1_635, test=8_041,
     ),
     "xtail/sun397": _record(
-        CoOp("SUN397", "SUN397", "sun397"),
+        CoOpOrHub("SUN397", "SUN397", "sun397", hub=_SUN397, path="{label}/{name}"),
         classes=397, train=15_880, val=3_970, test=19_850,
     ),
 

@@ -1,20 +1,24 @@
 """What is missing or wrong in a prepared data set, and what to do about it."""
 
-import hashlib
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Literal
 
 import numpy as np
+from PIL import Image
 from tqdm import tqdm
 
 from picca.data.datasets import Dataset, DataSettings, find_folder
-from picca.data.images import BadImageError, decode_image
+from picca.data.images import BadImageError
 from picca.data.prepare import catalog
 from picca.data.prepare.opening import open_dataset
+from picca.data.split import Split
 from picca.errors import PiccaError
 
 Status = Literal["ready", "differs", "missing", "broken"]
+
+SHOWN = 20
+BLANK_RANGE = 2  # of 255: how far a blank image's pixels may differ, as JPEG's rounding makes them
 
 
 @dataclass(frozen=True)
@@ -26,24 +30,62 @@ class Finding:
 
 
 def check(name: str, required: Sequence[str], settings: DataSettings, track: str, quick: bool) -> Finding:
-    """Check one data set. `quick` runs only the checks that training does; otherwise every image is read."""
+    """Check one data set. Unless `quick`, it also decodes every image, which training does not check."""
     try:
         dataset = open_dataset(name, required, settings, track, everything=True)
     except PiccaError as error:
         return Finding(name, "broken" if find_folder(name, settings.root, track) else "missing", [str(error)])
-    notes = _absent_classes(dataset)
+    notes = [*_leaks(dataset), *_absent_classes(dataset)]
+    if catalog.key_for(name, track) not in catalog.RECORDS:  # Published sets, ImageNet too, have a few.
+        notes += _images_under_two_classes(dataset)
     if departures := catalog.departures(dataset, track):
         notes += [f"{'; '.join(departures)}.", _remedy(dataset, track)]
-    errors, leaks = ([], []) if quick else _read_images(dataset)
+    errors, blank = ([], []) if quick else _read_images(dataset)
     return Finding(
-        name, "broken" if errors else "differs" if notes + leaks else "ready", errors + leaks + notes, dataset
+        name, "broken" if errors else "differs" if notes else "ready", errors + blank + notes, dataset
     )
+
+
+def _leaks(dataset: Dataset) -> list[str]:
+    """A note for each pair of splits that share images."""
+    notes = []
+    for scored, seen in (("test", "train"), ("test", "val"), ("val", "train")):
+        if scored not in dataset.splits or seen not in dataset.splits:
+            continue
+        ours, theirs = dataset.splits[scored], dataset.splits[seen]
+        if len(leaked := np.flatnonzero(np.isin(ours.image_keys, theirs.image_keys))):
+            copy = np.flatnonzero(theirs.image_keys == ours.image_keys[leaked[0]])[0]
+            notes.append(
+                f"{len(leaked):,} of the {scored} images are in {seen} too, which inflates scores: "
+                f"{ours.pack.describe(leaked[0])} is {theirs.pack.describe(copy)}. "
+                "In data of your own, remove one of each pair; leave a published split as it is."
+            )
+    return notes
+
+
+def _images_under_two_classes(dataset: Dataset) -> list[str]:
+    first: dict[int, tuple[int, Split, int]] = {}  # by image: its first copy's label, split and row
+    for split in dataset.splits.values() if dataset.schema.classes else ():
+        for row, (key, label) in enumerate(
+            zip(split.image_keys.tolist(), split.groups.tolist(), strict=True)
+        ):
+            other_label, other, other_row = first.setdefault(key, (label, split, row))
+            if other_label != label:
+                return [
+                    f"{other.pack.describe(other_row)} and {split.pack.describe(row)} are the same image, "
+                    "under two classes. Remove one of the two."
+                ]
+    return []
 
 
 def _absent_classes(dataset: Dataset) -> list[str]:
     notes, classes = [], dataset.schema.classes
     for name, split in dataset.splits.items():
-        if name != "val" and len(absent := np.setdiff1d(np.arange(len(classes)), split.groups)):
+        if (
+            name != "val"
+            and len(split)
+            and len(absent := np.setdiff1d(np.arange(len(classes)), split.groups))
+        ):
             first = classes[absent[0]]
             notes.append(f"no {name} rows for {len(absent):,} of the classes, such as {first!r}. Add some.")
     return notes
@@ -63,30 +105,21 @@ def _remedy(dataset: Dataset, track: str) -> str:
 
 
 def _read_images(dataset: Dataset) -> tuple[list[str], list[str]]:
-    """Notes on images that do not decode, and on test images that training would see."""
-    test_images: dict[bytes, int] = {}
-    leaked: dict[int, str] = {}
-    bad, first_error = 0, ""
-    for name in sorted(dataset.splits, key=lambda name: name != "test"):
-        pack = dataset.splits[name].pack
-        for row in tqdm(range(len(pack)), f"Reading {dataset.name}/{name}", leave=False, delay=1):
-            content = pack.image_bytes(row)
+    """Notes on images that do not decode, and on blank ones."""
+    errors, blank = [], []
+    for name, split in dataset.splits.items():
+        for row in tqdm(range(len(split)), f"Reading {dataset.name}/{name}", leave=False, delay=1):
             try:
-                decode_image(content, pack.describe(row))
+                if _is_blank(split.image(row)):
+                    blank.append(f"{split.pack.describe(row)} is blank: it has one colour all over.")
             except BadImageError as error:
-                bad, first_error = bad + 1, first_error or str(error)
-                continue
-            digest = hashlib.blake2b(content, digest_size=16).digest()
-            if name == "test":
-                test_images.setdefault(digest, row)
-            elif digest in test_images:
-                leaked.setdefault(test_images[digest], pack.describe(row))
-    errors = [f"{first_error} In all: {bad:,}."] if bad else []
-    if not leaked:
-        return errors, []
-    row, twin = next(iter(leaked.items()))
-    return errors, [
-        f"{len(leaked):,} of the test images are in train or val too, which inflates scores: "
-        f"{dataset.splits['test'].pack.describe(row)} is {twin}. "
-        "In data of your own, remove one of each pair; leave a published split as it is."
-    ]
+                errors.append(str(error))
+    return _first_few(errors), _first_few(blank)
+
+
+def _is_blank(image: Image.Image) -> bool:
+    return bool(np.ptp(np.array(image.getextrema()), axis=1).max() <= BLANK_RANGE)
+
+
+def _first_few(notes: list[str]) -> list[str]:
+    return notes[:SHOWN] + [f"In all: {len(notes):,}."] * (len(notes) > SHOWN)

@@ -8,12 +8,13 @@ from picca.data import protocol
 from picca.errors import PiccaError
 
 WORDNET_ID = re.compile(r"(n\d{8})(?:[-_ ]+(.+))?")
+NUMBERING = re.compile(r"^\d{3}\.(?=[A-Za-z])")  # as in CUB-200 and Caltech-256
 
 
 def in_words(name: str) -> str:
-    """A WordNet id as the name that follows it, or as ImageNet's name for it. Any other name is kept."""
+    """A WordNet id as the name after it, or as ImageNet's name for it. `017.Cardinal` is `Cardinal`."""
     if not (found := WORDNET_ID.fullmatch(name)):
-        return name
+        return NUMBERING.sub("", name)
     return found[2] or protocol.class_name_tables()["imagenet"].get(name) or _lemmas().get(name, name)
 
 

@@ -4,7 +4,8 @@ from collections.abc import Mapping, Sequence
 
 from picca.data.datasets import Dataset, DataSettings, find_folder, read_dataset
 from picca.data.prepare import catalog
-from picca.data.prepare.preparation import Recipe, obstacle, prepare
+from picca.data.prepare.ownership import obstacle
+from picca.data.prepare.preparation import Recipe, prepare
 from picca.data.prepare.sources.downloads import offline
 from picca.errors import PiccaError, did_you_mean
 

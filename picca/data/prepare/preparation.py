@@ -1,12 +1,10 @@
 """Convert a source into a prepared folder, which is created atomically."""
 
 import logging
-import re
 import shutil
 import sqlite3
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -15,19 +13,19 @@ from filelock import FileLock
 from tqdm import tqdm
 
 from picca.data import protocol
-from picca.data.datasets import CARD, FORMAT_VERSION, read_card
+from picca.data.datasets import CARD, FORMAT_VERSION
+from picca.data.names import printable
 from picca.data.prepare import review, sampling
 from picca.data.prepare.catalog import Record
-from picca.data.prepare.class_names import in_words, protocol_names
+from picca.data.prepare.class_names import protocol_names
+from picca.data.prepare.ownership import obstacle, scratch_folder
 from picca.data.prepare.shards import move_shards, write_shards
-from picca.data.prepare.sources.base import Item, Place, Source, is_missing
-from picca.data.schema import SPLITS, read_schema
+from picca.data.prepare.sources.base import Contents, Item, Place, Source, is_missing
+from picca.data.schema import SPLITS
 from picca.errors import PiccaError, first_line
 from picca.files import write_json
 
 log = logging.getLogger(__name__)
-
-WORKSHOP = ".preparing"  # beside the prepared folders, so that the last step is a rename
 
 
 @dataclass(frozen=True)
@@ -38,20 +36,26 @@ class Recipe:
     sample: int | None = None  # rows in each of train and test
     templates: Sequence[str] = ()  # in place of the record's
     sample_side: int = sampling.SHORTER_SIDE  # pixels
+    revision: str | None = None  # of a download from the hub, in place of the usual commit
 
     @property
     def origin(self) -> str:
-        return self.source.origin + (f" in {self.place.path}" if self.place else "")
+        return self.source.origin + (printable(f" in {self.place.path}") if self.place else "")
 
 
 def prepare(folder: Path, recipe: Recipe, overwrite: bool = False) -> None:
     """Write `folder` from `recipe`. Without `overwrite`, skip it if it is prepared, as by another rank."""
     folder = folder.resolve()
-    work = folder.parent / WORKSHOP / folder.name
-    if problem := obstacle(folder):
-        raise PiccaError(problem)
-    if recipe.place and recipe.place.path.resolve().is_relative_to(folder):
-        raise PiccaError(f"The source lies in {folder}, where the result would go. Choose another --root.")
+    work = scratch_folder(folder)
+    _refuse_obstacle(folder)
+    inputs = (
+        [path.resolve() for path in (recipe.place.path, recipe.place.images) if path] if recipe.place else []
+    )
+    for output in (folder, work):
+        if any(path.is_relative_to(output) for path in inputs):
+            raise PiccaError(
+                f"The source lies in {output}, where the result would go. Choose another --root."
+            )
     if recipe.place and not recipe.record.sources and folder.is_relative_to(recipe.place.path.resolve()):
         raise PiccaError(f"{folder} would become part of its own source. Choose a --root outside it.")
     try:
@@ -61,6 +65,7 @@ def prepare(folder: Path, recipe: Recipe, overwrite: bool = False) -> None:
                 log.info("Preparing %s from %s", folder.name, recipe.origin)
                 work.mkdir(exist_ok=True)
                 whole = _build(work, recipe)
+                _refuse_obstacle(folder)  # again, since building may have taken hours
                 if folder.exists():
                     folder.rename(whole.with_name("replaced"))
                 whole.rename(folder)
@@ -80,32 +85,23 @@ def is_prepared(folder: Path) -> bool:
     return any(folder.glob("*.parquet"))
 
 
-def obstacle(folder: Path) -> str | None:
-    """Why `folder` must not be overwritten, or None. A raw download often has the prepared set's name."""
-    others = [folder] if folder.is_file() else [it for it in sorted(folder.glob("*")) if not _is_ours(it)]
-    if not others:
-        return None
-    return f"{others[0]} is in the way, and is not picca's. Keep prepared data under a root of its own."
+def _refuse_obstacle(folder: Path) -> None:
+    if problem := obstacle(folder):
+        raise PiccaError(problem)
 
 
-def _is_ours(file: Path) -> bool:
-    """Whether a file is prepared data. Reads it, since raw data is often named `train.parquet` too."""
-    if not re.fullmatch(rf"({'|'.join(SPLITS)})([-_]\d[-\w]*)?\.parquet|{re.escape(CARD)}", file.name):
-        return file.name == ".DS_Store"
-    with suppress(PiccaError):
-        if "format_version" in read_card(file.parent):
-            return True
-    with suppress(PiccaError):  # with no card, or with one of the user's making
-        return any(map(read_schema, file.parent.glob("*.parquet") if file.name == CARD else [file]))
-    return False
+def _read(recipe: Recipe, scratch: Path) -> Contents:
+    if recipe.place:
+        return recipe.source.read(recipe.place._replace(scratch=scratch))
+    return recipe.source.download(Place(scratch, scratch=scratch, revision=recipe.revision))
 
 
 def _build(work: Path, recipe: Recipe) -> Path:
-    source, place, scratch = recipe.source, recipe.place, work / "source"
-    contents = source.read(place._replace(scratch=scratch)) if place else source.fetch_into(scratch)
+    contents = _read(recipe, work / "source")
     own = recipe.place.path if recipe.place and not recipe.record.sources else None
     if own:
-        classes = list(map(in_words, contents.classes))
+        contents = review.one_class_per_name(contents, own)
+        classes = contents.classes
         review.review_classes(classes, own)
     else:
         classes = protocol_names(recipe.record.names, contents.classes)
@@ -124,7 +120,7 @@ def _build(work: Path, recipe: Recipe) -> Path:
         items = sampling.sample(scanned, recipe.sample, contents.dropped, recipe.sample_side)
     total = None if recipe.sample else contents.total
     with tqdm(desc=f"Writing {work.name}", total=total, leave=False, delay=1, unit=" rows") as bar:
-        origin = f"{recipe.origin} {recipe.sample}" + (f" {recipe.sample_side}" if recipe.sample else "")
+        origin = f"{recipe.origin} {contents.revision} {recipe.sample} {recipe.sample_side}"
         shards = write_shards(work, items, classes, origin, bar.update)
 
     dropped = dict(+contents.dropped)
@@ -135,11 +131,12 @@ def _build(work: Path, recipe: Recipe) -> Path:
             "Check where the images are, or add more."
         )
     if own:
-        review.review_overlap(shards)
+        review.review_copies(shards, classes, own)
         review.review_unused_files(own, contents.tables)
     card: dict[str, Any] = {
         "format_version": FORMAT_VERSION,
         "source": recipe.origin,
+        "revision": contents.revision,
         "split": contents.split,
         "official": contents.official and not recipe.sample,
         "sample": recipe.sample
@@ -148,8 +145,8 @@ def _build(work: Path, recipe: Recipe) -> Path:
         "dropped": dropped,
         "templates": list(templates or protocol.templates().get(work.name, [])),
     }
-    if own and not shards.rows["test"]:
-        log.warning("Each class of %s has one image, which is kept for training. It gets no score.", own)
+    if own and classes and not shards.rows["test"]:
+        log.warning("%s has too few different images to set any aside for testing, so it gets no score.", own)
         card |= {"split": "all for training", "untested": True}
     for leftover in ("whole", "replaced"):
         shutil.rmtree(work / leftover, ignore_errors=True)

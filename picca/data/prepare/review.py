@@ -1,17 +1,18 @@
 """Checks on a user's own data as it is prepared. Published sets are compared with their protocol instead."""
 
-import hashlib
 import logging
 import re
 import unicodedata
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
 from pathlib import Path
 
+from picca.data.copies import image_key
 from picca.data.names import spelling
-from picca.data.prepare.class_names import WORDNET_ID
+from picca.data.prepare.class_names import WORDNET_ID, in_words
 from picca.data.prepare.shards import Shards
-from picca.data.prepare.sources.base import Item, read_text, splits_named_in
+from picca.data.prepare.sources.base import Contents, Item, read_text, splits_named_in
 from picca.data.prepare.sources.walking import is_image, shallow_files
 from picca.data.prompts import check_templates
 from picca.data.schema import read_rows, read_schema
@@ -44,6 +45,22 @@ def templates_beside(source: Path) -> list[str]:
     return check_templates(lines, str(file))
 
 
+def one_class_per_name(contents: Contents, source: Path) -> Contents:
+    """Put the class names in words, and merge classes that then have one name, as their prompts would tie."""
+    names = list(map(in_words, contents.classes))
+    first: dict[str, str] = {}
+    merged = [first.setdefault(spelling(name), name) for name in names]
+    if len(first) == len(names):
+        return replace(contents, classes=names)
+    repeated = [name for name, count in Counter(merged).items() if count > 1]
+    log.warning(
+        "Several classes of %s are called %s. Each name is read as one class.", source, _some(repeated)
+    )
+    labels = {name: label for label, name in enumerate(first.values())}
+    items = (item._replace(fields={"label": labels[merged[item.fields["label"]]]}) for item in contents.items)
+    return replace(contents, classes=list(labels), items=items)
+
+
 def review_classes(classes: Sequence[str], source: Path) -> None:
     """Warn of names that make poor prompts."""
     if classes and not any(character.isalpha() for name in classes for character in name):
@@ -52,9 +69,6 @@ def review_classes(classes: Sequence[str], source: Path) -> None:
         log.warning(
             "The classes of %s begin with numbers, as %r does, and so will prompts", source, classes[0]
         )
-    alike = [name for name, count in Counter(map(spelling, classes)).items() if count > 1]
-    if alike:
-        log.warning("Several classes of %s are called %s, so their prompts will tie", source, _some(alike))
     if ids := list(filter(WORDNET_ID.fullmatch, classes)):
         log.warning("picca has no name for the WordNet id %s, so prompts will say just that", _some(ids))
     if foreign := [name for name in classes if any(map(_is_not_latin, name))]:
@@ -82,18 +96,29 @@ def with_classes_compared(items: Iterable[Item], classes: Sequence[str], source:
         )
 
 
-def review_overlap(shards: Shards) -> None:
-    """Warn of test images that training would see, byte for byte."""
+def review_copies(shards: Shards, classes: Sequence[str], source: Path) -> None:
+    """Refuse an image under two classes, and warn of test images that training would see."""
     tested: dict[bytes, str] = {}
     leaked: dict[bytes, str] = {}
+    labelled: dict[bytes, tuple[int, str]] = {}  # the label and the name of each image's first copy
     for split in ("test", "train", "val"):
         for file in shards.files.get(split, ()):
-            for image, name, _ in read_rows(file, read_schema(file)):
-                digest = hashlib.sha256(image).digest()[:16]
+            for image, name, fields in read_rows(file, read_schema(file)):
+                if not image:  # Empty files are not copies of each other. `picca data check` names them.
+                    continue
+                key = image_key(image)
+                if (
+                    classes
+                    and (first := labelled.setdefault(key, (fields["label"], name)))[0] != fields["label"]
+                ):
+                    raise PiccaError(
+                        f"In {source}, {first[1]} and {name} are the same image, under {classes[first[0]]!r} "
+                        f"and under {classes[fields['label']]!r}. Remove one of the two."
+                    )
                 if split == "test":
-                    tested.setdefault(digest, name)
-                elif digest in tested:
-                    leaked.setdefault(digest, f"{tested[digest]} is {name}")
+                    tested.setdefault(key, name)
+                elif key in tested:
+                    leaked.setdefault(key, f"{tested[key]} is {name}")
     if leaked:
         log.warning(
             "%s of the test images are in train or val too, which inflates scores: %s. "

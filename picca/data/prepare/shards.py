@@ -15,11 +15,14 @@ from typing import Any, NamedTuple
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from picca.data.prepare.sources.base import Item
+from picca.data.names import printable
+from picca.data.prepare.sources.base import ArchivedImage, Item
 from picca.data.schema import REPEATED_NAMES
 
 SHARD_ROWS = 10_000
 GROUP_ROWS = 64  # the images in memory at a time
+
+WRITTEN_BY_PICCA = b"picca.prepared"  # a key in each file's metadata
 
 _TEXT = pa.string(), {"_type": "Value", "dtype": "string"}
 _COLUMNS = {  # Arrow's type, and the feature that `datasets` reads it as
@@ -73,8 +76,10 @@ def _batches(items: Iterable[Item]) -> Iterator[tuple[str, list[Item]]]:
 
 
 def _identity(item: Item) -> object:
-    if isinstance(item.image, Path) and item.image.exists():
-        status = item.image.stat()
+    """What tells that an item is unchanged. An image inside an archive has the archive's size and time."""
+    file = item.image.archive if isinstance(item.image, ArchivedImage) else item.image
+    if isinstance(file, Path) and file.exists():
+        status = file.stat()
         return item.name, item.fields, status.st_size, status.st_mtime_ns
     return item.name, item.fields
 
@@ -87,7 +92,7 @@ def _write(
         with pq.ParquetWriter(opened, schema, use_dictionary=False, write_statistics=False) as writer:
             for start in range(0, len(items), GROUP_ROWS):
                 rows = [
-                    {"image": {"bytes": item.read_image(), "path": item.name}, **item.fields}
+                    {"image": {"bytes": item.read_image(), "path": printable(item.name)}, **item.fields}
                     for item in items[start : start + GROUP_ROWS]
                 ]
                 writer.write_table(pa.Table.from_pylist(rows, schema))
@@ -99,7 +104,7 @@ def _write(
 
 def _schema(columns: Sequence[str], classes: Sequence[str]) -> pa.Schema:
     features: dict[str, Any] = {column: _COLUMNS[column][1] for column in columns}
-    metadata: dict[str | bytes, str] = {}
+    metadata: dict[str | bytes, str] = {WRITTEN_BY_PICCA: "true"}
     if "label" in features:
         # `datasets` refuses a repeated name, and ImageNet has two.
         first: dict[str, int] = {}

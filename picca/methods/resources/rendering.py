@@ -10,8 +10,10 @@ import torch
 from PIL import Image
 from tqdm import tqdm
 
+from picca.data.datasets import read_card
 from picca.data.prepare.catalog import Record
-from picca.data.prepare.preparation import Recipe, obstacle, prepare, read_card
+from picca.data.prepare.ownership import obstacle
+from picca.data.prepare.preparation import Recipe, prepare
 from picca.data.prepare.sources.base import Contents, Item, Place, Source, library_failures
 from picca.errors import PiccaError
 from picca.files import make_folder, write_atomically

@@ -1,5 +1,6 @@
 """What preparing a user's data refuses, warns of or leaves out, and whether its advice works."""
 
+import os
 import re
 import shlex
 
@@ -8,6 +9,7 @@ import pandas as pd
 import pytest
 from PIL import Image
 
+from picca.data.schema import read_rows, read_schema
 from picca.errors import PiccaError
 from picca.testing.toy_data import encode, write_split
 from tests import runs
@@ -91,6 +93,18 @@ REFUSED = {
         "train/a and test/a are of different splits",
     ),
     "a caption in Latin-1": ({"0.tar": tar([("a.jpg", b"x"), ("a.txt", b"caf\xe9")])}, "a.txt.* not UTF-8"),
+    "groups of classes": (
+        {f"pets/{name}": it for name, it in PETS.items()} | {"birds/jay/e.jpg": "black"},
+        "pets holds only folders, such as cat/",
+    ),
+    "the folder above the classes'": ({"pets/cat/a.jpg": "red"}, "pets holds only folders"),
+    "a bare folder of images": ({f"images/{name}": it for name, it in FOUR.items()}, "class called 'images'"),
+    "labelled beside unlabelled": (renamed(PETS, cat="labeled", dog="unlabeled"), "add --literal-labels"),
+    "a few captions in class folders": (
+        renamed(PETS | {"dog/d.txt": "a street"}, cat="10_day", dog="10_night"),
+        "both class folders and caption files",
+    ),
+    "a second column of labels": (table("label,label_2", "a,", "a,b", "b,", "b,"), "`label` and `label_2`"),
     "boxes beside images": ({"a.jpg": "red", "a.txt": "0 0.5 0.5 0.1 0.2"}, "only numbers"),
 }
 
@@ -146,6 +160,9 @@ ADVISED = {
     "two columns for one role": (table("label,class", "a,x", "a,x", "b,y", "b,y"), "class"),
     "classes called after shards": (renamed(PETS, cat="00000", dog="00001"), None),
     "classes and captions": (PETS | {name.replace(".jpg", ".txt"): "a pet" for name in PETS}, None),
+    "groups of classes": ({f"pets/{name}": it for name, it in PETS.items()}, None),
+    "a class called no_label": (renamed(PETS, cat="label", dog="no_label"), None),
+    "a semicolon in a name": (table("label", "a;b", "a;b", "c", "c"), None),
     "a table of another name": (FOUR | {"list.csv": table("label", "a", "a", "b", "b")["t.csv"]}, None),
     "paths in splits' folders": (
         {f"{split}/{name}": it for split in ("train", "test") for name, it in FOUR.items()}
@@ -167,10 +184,10 @@ def test_following_the_advice_reads_every_image(case, tmp_path, monkeypatch):
     path = source(tmp_path, files)
     with pytest.raises(SystemExit) as refusal:
         prepare("mine", path)
-    flags = r"--(?:column \w+=\w+|source \w+|test-fraction [\d.]*\d|from /\S*\w|images)"
+    flags = r"--(?:column \w+=\w+|source \w+|test-fraction [\d.]*\d|from /\S*\w|images|literal-labels)"
     advice = re.findall(flags, str(refusal.value))["captions" in case and "column" in case]
     words = shlex.split(advice.replace("NAME", name or ""))
-    found = prepare("mine", path, *words, *[name] * (len(words) == 1))
+    found = prepare("mine", path, *words, *[name] * (words == ["--images"]))
     assert [row[0] for row in everything(found)] == sorted(FOUR.values())
 
 
@@ -198,13 +215,27 @@ def test_a_file_is_found_in_either_unicode_form(tmp_path):
     ]
 
 
-def test_two_ids_with_one_name_stay_two_classes_and_load_in_datasets(tmp_path):
-    missiles = renamed(PETS, cat="n03773504", dog="n04008634")
-    assert {label for _, label in everything(prepare("mine", source(tmp_path, missiles)))} == {"missile"}
-    loaded = datasets.Dataset.from_parquet(
-        str(tmp_path / "prepared/mine/test.parquet"), cache_dir=tmp_path / "hf"
-    )
-    assert list(loaded["label"]) == [0, 1]
+def test_two_ids_with_one_name_are_one_class(tmp_path, capsys):
+    files = renamed(PETS, cat="n03773504", dog="n04008634") | {"017.Cardinal/e.jpg": "black"}
+    assert everything(prepare("mine", source(tmp_path, files))) == [
+        ("black", "Cardinal"),
+        *((colour, "missile") for colour in sorted(FOUR.values())),
+    ]
+    assert "2 classes: Cardinal, missile" in capsys.readouterr().out
+
+
+def test_imagenets_two_missiles_stay_two_classes_and_load_in_datasets(tmp_path):
+    files = renamed(PETS, cat="n03773504", dog="n04008634") | {"n01440764/e.jpg": "red"}
+    found = prepare("imagenet", write_tree(tmp_path / "raw/val", files))
+    assert [label for _, label in found["test"]] == ["tench", *["missile"] * 4]
+    file = tmp_path / "raw/prepared/imagenet/test.parquet"
+    assert list(datasets.Dataset.from_parquet(str(file), cache_dir=tmp_path / "hf")["label"]) == [
+        0,
+        1,
+        1,
+        2,
+        2,
+    ]
 
 
 def test_a_hand_made_set_is_checked_too(tmp_path):
@@ -216,3 +247,35 @@ def test_a_hand_made_set_is_checked_too(tmp_path):
         runs.run(tmp_path / "run", runs.toy(tmp_path, "track.tasks=[mine]", "track.held_out=[]"))
     with pytest.raises(SystemExit):
         picca_data("check", "mine", "--root", tmp_path)
+
+
+@pytest.mark.parametrize("name", ["no_label", "_unlabeled", "Unlabelled", "untagged", "to sort"])
+def test_unlabelled_images_are_left_out_and_counted(name, tmp_path, capsys):
+    found = prepare("mine", source(tmp_path, PETS | {f"{name}/e.jpg": "black", f"{name}/f.jpg": "yellow"}))
+    assert everything(found) == [("blue", "cat"), ("green", "dog"), ("red", "cat"), ("white", "dog")]
+    assert f"2 unlabelled images under '{name}' left out" in capsys.readouterr().err
+
+
+def test_dated_folders_inside_a_class_are_that_class(tmp_path):
+    files = {
+        "cat/2021/a.jpg": "red",
+        "cat/2022/b.jpg": "blue",
+        "dog/day1/c.jpg": "green",
+        "dog/day2/d.jpg": "white",
+    }
+    assert [label for _, label in everything(prepare("mine", source(tmp_path, files)))] == ["cat", "dog"] * 2
+
+
+def test_names_that_are_not_utf8_are_read_wherever_they_make_no_prompt(tmp_path, capsys):
+    latin = os.fsdecode(b"caf\xe9")
+    raw = write_tree(tmp_path / latin / "raw", PETS | {f"cat/{latin}.jpg": "black"})
+    assert ("black", "cat") in everything(prepare("mine", raw, "--test-fraction", 1))
+    file = tmp_path / latin / "prepared/mine/test.parquet"
+    assert "cat/caf\\xe9.jpg" in [row.name for row in read_rows(file, read_schema(file))]
+
+    shard = {"0.tar": tar([(f"{latin}.jpg", jpeg("red")), (f"{latin}.txt", b"a kite")])}
+    found = prepare("shards", write_tree(tmp_path / "shards", shard), "--test-fraction", 1)
+    assert found == {"test": [("red", ["a kite"])]}
+
+    with pytest.raises(SystemExit, match=r"class 'caf\\xe9' .* not UTF-8.*Rename it"):
+        prepare("other", write_tree(raw, {f"{latin}/e.jpg": "yellow"}))

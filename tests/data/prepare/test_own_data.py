@@ -7,7 +7,7 @@ import pytest
 
 from picca.data.datasets import DataSettings, read_dataset
 from tests import runs
-from tests.sources import card, everything, jpeg, prepare, write_tree
+from tests.sources import card, everything, photo, prepare, write_tree
 
 IMAGES = {"img/a 1.jpg": "red", "img/b.jpg": "blue", "img/c.jpg": "green", "img/d.jpg": "white"}
 CLEAN = (
@@ -116,6 +116,11 @@ def test_an_images_captions_stay_together(raw, name, content):
     }
 
 
+def test_a_concept_in_two_spellings_is_one(raw):
+    content = "image,positive,negative,concept\nimg/b.jpg,x,y,skin colour\nimg/c.jpg,x,y,Skin_Colour\n"
+    assert [row[-1] for row in everything(table(raw, content))] == ["skin colour"] * 2
+
+
 def test_caption_pairs(raw):
     content = (
         "image,positive,negative,concept\nimg/b.jpg,blue sky,red sky,colour\nimg/b.jpg,a sky,a sea,thing\n"
@@ -128,7 +133,7 @@ def test_caption_pairs(raw):
 
 def test_folders_are_split_within_each_class_and_then_train(tmp_path):
     files = {
-        f"{name}/{n}.JPG": colour
+        f"{name}/{n}.JPG": photo(colour, n)
         for name, colour in (("train", "red"), ("sea_gull", "blue"))
         for n in range(10)
     }
@@ -151,7 +156,7 @@ def test_folders_are_split_within_each_class_and_then_train(tmp_path):
     [({"red": 5}, 4, 1), ({"red": 1}, 1, 0), ({"red": 1, "blue": 1}, 2, 0), ({"red": 2, "blue": 1}, 2, 1)],
 )
 def test_a_tiny_set_keeps_a_training_image_of_every_class(counts, train, test, tmp_path):
-    files = {f"{name}/{n}.jpg": jpeg(name, (16 + n, 12)) for name in counts for n in range(counts[name])}
+    files = {f"{name}/{n}.jpg": photo(name, n) for name in counts for n in range(counts[name])}
     prepared = prepare("mine", write_tree(tmp_path / "raw", files))
     assert {label for _, label in prepared["train"]} == set(counts)
     dataset = read_dataset("mine", tmp_path / "prepared/mine", ["train", "test"], DataSettings())

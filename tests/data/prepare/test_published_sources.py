@@ -2,15 +2,16 @@
 
 import io
 import json
+import re
 import tarfile
+from types import SimpleNamespace
 
 import datasets
 import pytest
 
-from picca.data.prepare.catalog import RECORDS
-from picca.data.prepare.sources.hub import Hub
 from picca.testing.toy_data import NAMES
 from tests.sources import card, everything, jpeg, picca_data, prepare, write_tree
+from tests.sources import rows as rows_in
 
 
 @pytest.fixture
@@ -249,25 +250,101 @@ def test_openmoji_leaves_out_skin_tones(raw):
     assert everything(prepare("openmoji", raw)) == sorted(("yellow", [f"face {n}"]) for n in range(20))
 
 
-def test_every_hub_source_is_read_by_the_code_that_downloads(monkeypatch):
-    monkeypatch.setattr("picca.data.prepare.sources.hub.from_hub", lambda repository, _: repository)
-    asked = []
-    monkeypatch.setattr(datasets, "load_dataset", lambda name, **_: asked.append(name) or {})
-    sources = [source for record in RECORDS.values() for source in record.sources if isinstance(source, Hub)]
-    for source in sources:
-        with pytest.raises(Exception, match=f"{source.repository} has no train split"):
-            source.fetch()
-    assert asked == [source.repository for source in sources]
+@pytest.fixture
+def hub(monkeypatch):
+    """Stands in for the hub. It serves `hub.splits`, and records what is asked of it."""
+    served = SimpleNamespace(splits={}, features={}, asked=[])
 
+    def download(repository, revision, local_dir, allow_patterns, **_):
+        served.asked.append((repository, revision))
+        hub_clone(local_dir, served.splits, served.features)
+        for file in list(local_dir.rglob("*.*")) if allow_patterns else ():
+            if not any(file.match(pattern) for pattern in allow_patterns):
+                file.unlink()
+        served.files = sorted(file.name for file in local_dir.rglob("*.parquet"))
 
-def test_a_hub_set_leaves_no_copy_behind(raw, tmp_path, monkeypatch):
-    def download(repository, local_dir, **_):
-        rows = [{"image": {"bytes": jpeg(colour), "path": None}, "text": colour} for colour in NAMES]
-        hub_clone(local_dir, {"train": rows}, {"image": datasets.Image(), "text": datasets.Value("string")})
+    def info(repository, revision):
+        return SimpleNamespace(sha=f"commit-of-{revision or 'main'}")
 
     monkeypatch.delenv("HF_HUB_OFFLINE")
     monkeypatch.setattr("huggingface_hub.snapshot_download", download)
-    picca_data("prepare", "kream", "--root", tmp_path / "prepared")
+    monkeypatch.setattr("huggingface_hub.dataset_info", info)
+    return served
+
+
+def labelled(*rows):
+    return [{"image": {"bytes": jpeg(colour), "path": path}, "label": label} for colour, path, label in rows]
+
+
+def download(name, tmp_path, *options):
+    picca_data("prepare", name, "--root", tmp_path / "prepared", *options)
+    return rows_in(tmp_path / "prepared" / name)
+
+
+def test_cars_downloads_only_its_two_splits_at_a_fixed_or_chosen_commit(hub, raw, tmp_path):
+    hub.features = {"image": datasets.Image(), "label": datasets.ClassLabel(names=["Audi", "Volvo"])}
+    splits = {"train": ("red", None, 1), "test": ("blue", None, 0), "pixelate": ("black", None, 0)}
+    hub.splits = {split: labelled(row) for split, row in splits.items()}
+    assert download("stanford_cars", tmp_path) == {"train": [("red", "Volvo")], "test": [("blue", "Audi")]}
+    assert hub.files == ["test-00000-of-00001.parquet", "train-00000-of-00001.parquet"]
+    assert re.fullmatch("[0-9a-f]{40}", commit := card(tmp_path, "stanford_cars")["revision"])
+
+    download("stanford_cars", tmp_path, "--overwrite", "--revision", "v2")
+    assert card(tmp_path, "stanford_cars")["revision"] == "commit-of-v2"
+    assert hub.asked == [("tanganke/stanford_cars", commit), ("tanganke/stanford_cars", "commit-of-v2")]
+
+
+def test_cifar100_comes_from_the_hub_with_its_crab_spelt_out(hub, raw, tmp_path):
+    hub.features = {"img": datasets.Image(), "fine_label": datasets.ClassLabel(names=["couch", "cra"])}
+    row = {"img": {"bytes": jpeg("red"), "path": None}, "fine_label": 1}
+    hub.splits = {"train": [row], "test": [row]}
+    assert download("cifar100", tmp_path)["test"] == [("red", "crab")]
+
+
+def test_xtails_sun397_needs_only_the_split_file(hub, raw, tmp_path):
+    names = ["/a/abbey", "/c/church/indoor"]
+    hub.features = {"image": datasets.Image(), "label": datasets.ClassLabel(names=names)}
+    images = [("red", "x.jpg", 0), ("blue", "x.jpg", 1), ("green", "y.jpg", 1), ("black", "unused.jpg", 0)]
+    hub.splits = {"train": labelled(*images)}
+    lists = {
+        "train": [["c/church/indoor/y.jpg", 0, "indoor church"]],
+        "val": [["c/church/indoor/x.jpg", 0, "indoor church"]],
+        "test": [["a/abbey/x.jpg", 1, "abbey"]],
+    }
+    assert prepare("xtail/sun397", write_tree(raw, {"split_zhou_SUN397.json": lists})) == {
+        "train": [("green", "indoor church")],
+        "val": [("blue", "indoor church")],
+        "test": [("red", "abbey")],
+    }
+    assert card(tmp_path, "xtail/sun397")["revision"] == "commit-of-main"
+
+
+def test_xtails_cars_are_matched_by_order_only_if_every_label_agrees(hub, raw):
+    hub.features = {"image": datasets.Image(), "label": datasets.ClassLabel(names=["Audi", "Volvo"])}
+    lists = {
+        "train": [["cars_train/00002.jpg", 0, "2012 Audi"]],
+        "val": [["cars_train/00001.jpg", 1, "2007 Volvo"]],
+        "test": [["cars_test/00001.jpg", 0, "2012 Audi"]],
+    }
+    write_tree(raw, {"split_zhou_StanfordCars.json": lists})
+    hub.splits = {
+        "train": labelled(("red", None, 1), ("blue", None, 0)),
+        "test": labelled(("green", None, 0)),
+    }
+    assert prepare("xtail/stanford_cars", raw) == {
+        "train": [("blue", "2012 Audi")],
+        "val": [("red", "2007 Volvo")],
+        "test": [("green", "2012 Audi")],
+    }
+    hub.splits["train"].reverse()
+    with pytest.raises(SystemExit, match=r"labels in split_zhou_StanfordCars\.json are not those of the hub"):
+        prepare("xtail/stanford_cars", raw, "--overwrite")
+
+
+def test_a_hub_set_leaves_no_copy_behind(hub, raw, tmp_path):
+    hub.features = {"image": datasets.Image(), "text": datasets.Value("string")}
+    hub.splits = {"train": [{"image": {"bytes": jpeg(it), "path": None}, "text": it} for it in NAMES]}
+    download("kream", tmp_path)
     left = {
         it.relative_to(tmp_path).as_posix()
         for it in tmp_path.rglob("*")

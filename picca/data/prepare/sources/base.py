@@ -24,6 +24,17 @@ SPLIT_NAMES = {
 }
 
 
+class ArchivedImage(NamedTuple):
+    """A lazy image that is a run of bytes in an archive."""
+
+    archive: Path
+    start: int
+    size: int
+
+    def __call__(self) -> bytes:
+        return read_part(*self)
+
+
 class Item(NamedTuple):
     split: str
     name: str
@@ -55,12 +66,14 @@ class Contents:
     dropped: Counter[str] = field(default_factory=Counter)  # by reason; final once `items` is exhausted
     has_test: bool = True
     tables: Sequence[Path] = ()  # the files that were read, besides images and the files that go with each
+    revision: str | None = None  # the commit that was downloaded from the hub
 
 
 class Place(NamedTuple):
     path: Path
     images: Path | None = None  # if they are kept apart from the annotations
     scratch: Path | None = None  # for temporary copies; it is removed once the set is prepared
+    revision: str | None = None  # what to download from the hub, in place of the usual commit
 
     def image_folder(self, *usual: str) -> Path:
         """The folder that the user named, else the first usual one that exists, else the source's own."""
@@ -99,13 +112,9 @@ class Source(ABC):
     @abstractmethod
     def read(self, place: Place) -> Contents: ...
 
-    def fetch(self) -> Contents:
-        """Download, then read. Only for a source that `downloads`."""
+    def download(self, place: Place) -> Contents:
+        """Download, then read. Only for a source that `downloads`. `place.path` is a scratch folder."""
         raise NotImplementedError
-
-    def fetch_into(self, scratch: Path) -> Contents:
-        """`fetch`, for a source that can keep its download in a folder that is removed afterwards."""
-        return self.fetch()
 
 
 def _in_any_case(path: Path, folder: str) -> list[Path]:
@@ -148,6 +157,12 @@ def read_text(file: Path) -> str:
         return file.read_text(encoding="utf-8-sig")
     except UnicodeDecodeError as error:
         raise PiccaError(f"{file} is not UTF-8 text. Save it as that.") from error
+
+
+def read_part(file: Path, start: int, size: int) -> bytes:
+    with file.open("rb") as opened:
+        opened.seek(start)
+        return opened.read(size)
 
 
 def is_missing(text: str) -> bool:

@@ -18,30 +18,39 @@ SPLIT = re.compile(
     rf"(?:seg|images?)?[\W_]*({'|'.join(SPLIT_NAMES)}|eval(?:uation)?)[\W_]*(?:\d*|set|data|images?)", re.I
 )
 SHARD = re.compile(r"0\d{4,}|(?:shard|part|batch|chunk|fold)[\W_]*\d+", re.I)
+NO_CLASS = re.compile(
+    r"(image|img|photo|picture|pic|file|frame|jpe?g|png)s?|data(set)?|raw|all|media|dcim", re.I
+)
 
 
 class ClassFolders(Source):
     kind, origin, marker = "folders", "a folder for each class", "CLASS/IMAGE"
 
-    def __init__(self, test_fraction: float | None = None, seed: int = 0, any_names: bool = False) -> None:
-        """Without `any_names`, classes that are called after splits or shards are refused."""
-        self._test_fraction, self._seed, self._any_names = test_fraction, seed, any_names
+    def __init__(
+        self,
+        test_fraction: float | None = None,
+        seed: int = 0,
+        chosen: bool = False,
+        literal_labels: bool = False,
+    ) -> None:
+        """Unless it was `chosen`, it refuses folders that look like anything but classes."""
+        self._test_fraction, self._seed = test_fraction, seed
+        self._chosen, self._literal_labels = chosen, literal_labels
 
     def recognises(self, folder: Path) -> bool:
         return folder.is_dir() and any(map(is_image, Walk(folder).files()))
 
     def read(self, place: Place) -> Contents:
-        listing, walk = Listing(place.path), Walk(place.path)
+        listing, walk = Listing(place.path, self._literal_labels), Walk(place.path)
         classes = _class_folders(walk)
-        if not self._any_names and (misnamed := _misnamed([folder.name for _, folder in classes])):
-            raise PiccaError(
-                f"{misnamed[0]} and {misnamed[1]}, in {place.path}, look like splits or shards, and would be "
-                "read as classes. Give --from the file that lists the labels or captions. "
-                "If they are classes, add --source folders."
-            )
+        if not self._chosen:
+            _refuse_other_layouts(walk, [folder for _, folder in classes])
         for _, parent in _split_folders(walk):
             if stray := next((it for it in walk.entries(parent) if is_image(it) and not it.is_dir()), None):
-                raise PiccaError(f"{stray} is in no class's folder. Move it, or list the images in a table.")
+                raise PiccaError(
+                    f"{stray} is in no class's folder. Give --from the folder above the classes' folders, "
+                    "move the image into one, or list the images in a table."
+                )
         for split, folder in classes:
             _add_class(listing, walk, split, folder)
         if nested := next((inner for _, folder in classes for inner in walk.folders(folder)), None):
@@ -114,6 +123,40 @@ def _split_folders(walk: Walk) -> list[tuple[str, Path]]:
             f"{others[0]} lies beside {splits[0][1].name}/, and is no split. Move it into one, or away."
         )
     return splits
+
+
+def _refuse_other_layouts(walk: Walk, folders: list[Path]) -> None:
+    """Refuse splits, shards, groups of classes and a bare folder of images: all would pass for classes."""
+    if misnamed := _misnamed([folder.name for folder in folders]):
+        raise PiccaError(
+            f"{misnamed[0]} and {misnamed[1]}, in {walk.root}, look like splits or shards, and would be "
+            "read as classes. Give --from the file that lists the labels or captions. "
+            "If they are classes, add --source folders."
+        )
+    folders = [folder for folder in folders if any(map(is_image, walk.files(folder)))]
+    alone = len({folder.name for folder in folders}) == 1
+    for folder in folders:
+        if alone and (
+            NO_CLASS.fullmatch(folder.name) or SPLIT.fullmatch(folder.name) or SHARD.fullmatch(folder.name)
+        ):
+            raise PiccaError(
+                f"All the images are in {folder}, which would be read as a class called {folder.name!r}. "
+                "Sort them into a folder for each class, or give --from the file that lists their labels. "
+                "If it is the class, add --source folders."
+            )
+        # Folders such as 2021/ and 2022/, or day1/ and day2/, differ only in numbers, and are no classes.
+        inner = {
+            re.sub(r"[\W\d_]", "", child.name): child
+            for child in walk.folders(folder)
+            if not split_suggested_by(child.name) and any(map(is_image, walk.files(child)))
+        }
+        inner.pop("", None)
+        if len(inner) > (0 if alone else 1) and not any(map(is_image, walk.entries(folder))):
+            raise PiccaError(
+                f"{folder} holds only folders, such as {next(iter(inner.values())).name}/, which would all "
+                f"be read as the class {folder.name!r}. Give --from the folder that holds the classes' "
+                "folders. If it is the class, add --source folders."
+            )
 
 
 def _misnamed(names: list[str]) -> list[str]:

@@ -12,8 +12,9 @@ from picca.data.prepare.sources.base import (
     read_json,
     splits_named_in,
 )
+from picca.data.prepare.sources.image_paths import ImagePathError, ImagePaths
 from picca.data.prepare.sources.listing import Listing
-from picca.data.prepare.sources.walking import find_file, shallow_files
+from picca.data.prepare.sources.walking import shallow_files
 from picca.errors import PiccaError
 
 
@@ -65,14 +66,12 @@ class CocoCaptions(Source):
                         f"{file} has a caption of image {annotation.image_id}, and no such image."
                     )
                 captions[annotation.image_id].append(annotation.caption)
-            folders = _image_folders(file, place)
+            folders, paths = _image_folders(file, place), ImagePaths()
             for image in content.images:
-                found = next(filter(None, (find_file(it, image.file_name) for it in folders)), None)
-                if found is None:
-                    raise PiccaError(
-                        f"{file} lists {image.file_name}, which is not in {folders[0]}. "
-                        "Name the folder that holds it with --images."
-                    )
+                try:
+                    _, found = paths.find(image.file_name, folders)
+                except ImagePathError as error:
+                    raise PiccaError(f"{file} has {error}.") from error
                 name = f"{found.parent.name}/{found.name}" if files[1:] else image.file_name
                 listing.add(
                     Item(_own_split(image, file) or split, name, found, {"captions": captions[image.id]}),

@@ -4,15 +4,30 @@ from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
-from picca.data.prepare.sources.base import Contents, Item, Place, Source, library_failures, positions_in
+from picca.data.prepare.sources.base import (
+    Contents,
+    Item,
+    LazyImage,
+    Place,
+    Source,
+    library_failures,
+    positions_in,
+)
 from picca.data.prepare.sources.downloads import RETRY, from_hub
 from picca.data.prepare.sources.splitting import RandomSplit
 from picca.errors import PiccaError
-from picca.files import cache_dir
 
 TRAIN_AND_TEST = {"train": "train", "test": "test"}
+
+
+class HubFile(NamedTuple):
+    split: str
+    row: int
+    name: str | None  # of the file that was uploaded, if the repository kept it
+    label: str
+    image: LazyImage
 
 
 class Hub(Source):
@@ -28,30 +43,30 @@ class Hub(Source):
         year: str | None = None,
         splits: Mapping[str, str] | RandomSplit = TRAIN_AND_TEST,
         caveat: str | None = None,
+        files: str | None = None,
+        misspelt: Mapping[str, str] | None = None,
     ) -> None:
         """`splits` maps our split names to the hub's, or is a rule for splitting its `train`.
 
-        `caveat` says how the hub's splits differ from the published ones.
+        `caveat` says how the hub's splits differ from the published ones. `files` is the pattern of a
+        `{split}`'s Parquet files, in a repository that holds other splits too, which are then left there.
+        `misspelt` corrects the repository's class names.
         """
         self.repository, self.origin, self.folders = repository, f"the hub's {repository}", (repository,)
         self._image, self._splits, self._caveat = image, splits, caveat
         self._label, self._captions, self._year = label, captions, year
         self._columns = [*(captions or [label]), *filter(None, [year])]
+        self._file_pattern, self._misspelt = files, misspelt or {}
 
-    def fetch(self) -> Contents:
-        return self.fetch_into(cache_dir() / "downloads" / self.repository)
+    def download(self, place: Place) -> Contents:
+        return self.read(self.clone(place))
 
-    def fetch_into(self, scratch: Path) -> Contents:
-        return self.read(Place(from_hub(self.repository, scratch / "clone"), scratch=scratch))
+    def clone(self, place: Place) -> Place:
+        return from_hub(self.repository, place, list(self._patterns().values()) or None)
 
     def read(self, place: Place) -> Contents:
-        import datasets
-
-        with library_failures(f"load {place.path}", RETRY):
-            arrow = place.scratch and str(place.scratch / "arrow")
-            loaded = datasets.load_dataset(str(place.path), cache_dir=arrow)
-        rule = self._splits
-        names = {"train": "train"} if isinstance(rule, RandomSplit) else rule
+        loaded = self._load(place)
+        rule, names = self._splits, self._split_names()
         parts = {ours: self._part(loaded, theirs) for ours, theirs in names.items()}
         classes = self._classes(parts["train"])
         dropped: Counter[str] = Counter()
@@ -60,9 +75,7 @@ class Hub(Source):
             for split, part in parts.items():
                 splits = rule(len(part)) if isinstance(rule, RandomSplit) else [split] * len(part)
                 labels = positions_in(classes, self._classes(part), self.repository)
-                images = part.select_columns(self._image).cast_column(
-                    self._image, datasets.Image(decode=False)
-                )
+                images = self._undecoded_images(part)
                 for index, row in enumerate(part.select_columns(self._columns)):
                     if fields := self._fields(row, labels):
                         image = partial(self._image_bytes, images, index)
@@ -72,9 +85,41 @@ class Hub(Source):
 
         own = isinstance(rule, RandomSplit)
         split = f"{rule}, of the hub copy's rows" if own else self._caveat or "as published"
-        return Contents(
-            items(), split, not (own or self._caveat), classes, sum(map(len, parts.values())), dropped
+        official, total = not (own or self._caveat), sum(map(len, parts.values()))
+        return Contents(items(), split, official, classes, total, dropped, revision=place.revision)
+
+    def files(self, place: Place) -> Iterator[HubFile]:
+        """Each image of a labelled set, under the names that the repository has for it."""
+        loaded = self._load(place)
+        for split in self._split_names().values():
+            part = self._part(loaded, split)
+            classes = self._classes(part)
+            images = self._undecoded_images(part)
+            # Arrow gives the names without reading the images.
+            paths = (
+                path for chunk in images.data[self._image].chunks for path in chunk.field("path").to_pylist()
+            )
+            for index, (path, label) in enumerate(zip(paths, part[self._label], strict=True)):
+                image = partial(self._image_bytes, images, index)
+                yield HubFile(split, index, path and Path(path).name, classes[label], image)
+
+    def _split_names(self) -> Mapping[str, str]:
+        return {"train": "train"} if isinstance(self._splits, RandomSplit) else self._splits
+
+    def _patterns(self) -> dict[str, str]:
+        pattern = self._file_pattern
+        return (
+            {split: pattern.format(split=split) for split in self._split_names().values()} if pattern else {}
         )
+
+    def _load(self, place: Place) -> Any:
+        import datasets
+
+        with library_failures(f"load {place.path}", RETRY):
+            arrow = place.scratch and str(place.scratch / "arrow")
+            if files := {split: str(place.path / pattern) for split, pattern in self._patterns().items()}:
+                return datasets.load_dataset("parquet", data_files=files, cache_dir=arrow)
+            return datasets.load_dataset(str(place.path), cache_dir=arrow)
 
     def _part(self, loaded: Any, split: str) -> Any:
         if split not in loaded:
@@ -89,7 +134,7 @@ class Hub(Source):
             return []
         if not (names := getattr(part.features[self._label], "names", None)):
             raise PiccaError(f"{self.repository} does not name the classes of `{self._label}`.")
-        return names
+        return [self._misspelt.get(name, name) for name in names]
 
     def _fields(self, row: dict[str, Any], labels: list[int]) -> dict[str, Any] | None:
         if not self._captions:
@@ -101,6 +146,11 @@ class Hub(Source):
         return (
             {**fields, "year": int(row[self._year])} if (row[self._year] or 0) > 0 else None
         )  # a NaN year also fails the comparison
+
+    def _undecoded_images(self, part: Any) -> Any:
+        import datasets
+
+        return part.select_columns(self._image).cast_column(self._image, datasets.Image(decode=False))
 
     def _image_bytes(self, images: Any, index: int) -> bytes:
         from datasets.utils.file_utils import xopen

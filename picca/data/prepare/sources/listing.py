@@ -4,6 +4,7 @@ import itertools
 import json
 import logging
 import os
+import re
 import sqlite3
 import weakref
 from collections import Counter
@@ -12,7 +13,10 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from picca.data.names import spelling
+from tqdm import tqdm
+
+from picca.data.copies import image_key
+from picca.data.names import printable, spelling
 from picca.data.prepare.sources.base import Contents, Item, LazyImage, refuse_to_mix_splits
 from picca.data.prepare.sources.splitting import draw
 from picca.errors import PiccaError
@@ -22,35 +26,66 @@ log = logging.getLogger(__name__)
 DEFAULT_TEST_FRACTION = 0.2
 MAX_CLASSES = 100_000
 
+# What annotation tools and people call the images that nobody has labelled yet, as `spelling` writes it.
+UNLABELLED = re.compile(
+    r"no ?(label|tag|class)s?|(un|not ?)(labell?ed|tagged|annotated|sorted|classified|categori[sz]ed)"
+    r"|to ?(label|tag|annotate|sort)"
+)
+LABELLED = re.compile(
+    r"((has|with) )?(label|tag)s?|labell?ed|tagged|annotated|sorted|classified|categori[sz]ed"
+)
+
 _TABLES = """
-CREATE TABLE images (id INTEGER PRIMARY KEY, name TEXT UNIQUE, split TEXT, stratum TEXT, place TEXT, image);
+CREATE TABLE images (
+    id INTEGER PRIMARY KEY, name TEXT UNIQUE, split TEXT, stratum TEXT, place TEXT, path BLOB, content BLOB
+);
+CREATE TABLE keys (id INTEGER, name TEXT, stratum TEXT, key BLOB);
 CREATE TABLE texts (image INTEGER, fields TEXT);
 CREATE INDEX texts_by_image ON texts (image);
 """
+# Of an image's copies, the one whose name comes first takes part in the draw, and the others follow it.
 _DRAW_TEST_IMAGES = """
 UPDATE images SET split = 'test' WHERE id IN (
-    SELECT id FROM (
-        SELECT id, ROW_NUMBER() OVER (PARTITION BY stratum ORDER BY draw(name)) AS rank,
-               COUNT(*) OVER (PARTITION BY stratum) AS size
-        FROM images
-    ) WHERE rank <= test_images(size)
+    SELECT id FROM keys WHERE key IN (
+        SELECT key FROM (
+            SELECT key, ROW_NUMBER() OVER (PARTITION BY stratum ORDER BY draw(name)) AS rank,
+                   COUNT(*) OVER (PARTITION BY stratum) AS size
+            FROM (SELECT key, MIN(name) AS name, stratum FROM keys GROUP BY key)
+        ) WHERE rank <= test_images(size)
+    )
 )
 """
 
 
 class Listing:
-    def __init__(self, source: Path) -> None:
+    def __init__(self, source: Path, literal_labels: bool = False) -> None:
+        """With `literal_labels`, a label such as `no_label` is a class like any other."""
         self.dropped: Counter[str] = Counter()
-        self._source = source
+        self._source, self._literal_labels = source, literal_labels
         self._classes: dict[str, tuple[str, str]] = {}  # normalised name -> (name, where first seen)
+        self._concepts: dict[str, str] = {}  # normalised name -> its first spelling
+        self._unlabelled: str | None = None  # a label that was left out
         self._database = sqlite3.connect("")  # a temporary file
         self._database.executescript(_TABLES)
         weakref.finalize(self, self._database.close)
 
+    @property
+    def class_places(self) -> dict[str, str]:
+        """Where each class was first seen."""
+        return dict(self._classes.values())
+
     def add(self, item: Item, place: str) -> None:
         """Add a row, whose label is a class name. `place` locates the row in error messages."""
-        if "label" in item.fields:
-            self._add_class(item.fields["label"], place)
+        item, place = item._replace(name=printable(item.name)), printable(place)
+        if (label := item.fields.get("label")) is not None:
+            if not self._literal_labels and UNLABELLED.fullmatch(spelling(label)):
+                self._unlabelled = label
+                self.dropped[f"unlabelled images under {label!r}"] += 1
+                return
+            self._add_class(label, place)
+        if concept := item.fields.get("concept"):
+            concept = self._concepts.setdefault(spelling(concept), concept)
+            item = item._replace(fields=item.fields | {"concept": concept})
         query = "SELECT id, split, stratum, place FROM images WHERE name = ?"
         if known := self._database.execute(query, [item.name]).fetchone():
             number, split, stratum, first = known
@@ -67,23 +102,34 @@ class Listing:
                 self.dropped["repeated rows"] += 1
                 return
         else:
-            image = str(item.image) if isinstance(item.image, Path) else item.image()
-            values = item.name, item.split, str(item.group), place, image
+            # A path is stored as bytes, since it need not be UTF-8.
+            stored = (os.fsencode(item.image), None) if isinstance(item.image, Path) else (None, item.image())
+            values = item.name, item.split, str(item.group), place, *stored
             number = self._database.execute(
-                "INSERT INTO images VALUES (NULL, ?, ?, ?, ?, ?)", values
+                "INSERT INTO images VALUES (NULL, ?, ?, ?, ?, ?, ?)", values
             ).lastrowid
         self._database.execute("INSERT INTO texts VALUES (?, ?)", (number, json.dumps(item.fields)))
 
     def contents(self, test_fraction: float | None, seed: int, tables: Sequence[Path] = ()) -> Contents:
         classes = sorted(name for name, _ in self._classes.values())
         (total,) = self._database.execute("SELECT COUNT(*) FROM images").fetchone()
+        if self._unlabelled and (labelled := next(filter(LABELLED.fullmatch, self._classes), None)):
+            raise PiccaError(
+                f"{self._source} has both {self._classes[labelled][0]!r} and {self._unlabelled!r}. "
+                "Give --from the labelled images alone. If these are two classes, add --literal-labels."
+            )
         if not total:
-            raise PiccaError(f"{self._source} lists no images.")
+            raise PiccaError(f"{self._source} lists no {'labelled ' * bool(self._unlabelled)}images.")
         split = self._settle_split(test_fraction, seed, tables)
         has_test = not classes or "test" in self._splits()  # a class's only image is for training
         return Contents(self._items(classes), split, False, classes, total, self.dropped, has_test, tables)
 
     def _add_class(self, name: str, place: str) -> None:
+        if printable(name) != name:
+            raise PiccaError(
+                f"In {self._source}, the class '{printable(name)}' at {place} has a name that is not UTF-8, "
+                "so picca cannot make a prompt of it. Rename it."
+            )
         known, first = self._classes.setdefault(spelling(name), (name, place))
         if known != name:
             raise PiccaError(
@@ -109,23 +155,35 @@ class Listing:
             refuse_to_mix_splits(names, self._source)
             refuse_to_mix_splits((os.path.relpath(it, self._source) for it in tables), self._source)
         fraction = DEFAULT_TEST_FRACTION if test_fraction is None else test_fraction
+        if fraction == 1:
+            self._database.execute("UPDATE images SET split = 'test'")
+        else:
+            self._draw_test_images(fraction, seed)
+        return f"{100 * fraction:g}% test, at random by image within each class, year or concept, seed {seed}"
+
+    def _draw_test_images(self, fraction: float, seed: int) -> None:
+        """Each stratum keeps an image for training, and has one for testing if it has two."""
+        (total,) = self._database.execute("SELECT COUNT(*) FROM images").fetchone()
+        images = self._database.execute("SELECT id, name, stratum, path FROM images")
+        for number, name, stratum, path in tqdm(images, "Looking for copies", total, leave=False, delay=1):
+            key = image_key(Item("train", name, self._image(number, path), {}).read_image())
+            self._database.execute("INSERT INTO keys VALUES (?, ?, ?, ?)", (number, name, stratum, key))
 
         def test_images(size: int) -> int:
-            return size if fraction == 1 else min(max(1, round(fraction * size)), size - 1)
+            return min(max(1, round(fraction * size)), size - 1)
 
         self._database.create_function("test_images", 1, test_images)
         self._database.create_function("draw", 1, partial(draw, seed, "split"))
         self._database.execute(_DRAW_TEST_IMAGES)
-        return f"{100 * fraction:g}% test, at random by image within each class, year or concept, seed {seed}"
 
     def _items(self, classes: list[str]) -> Iterator[Item]:
         labels = {name: label for label, name in enumerate(classes)}
         rows = self._database.execute(
-            "SELECT id, name, split, CASE typeof(images.image) WHEN 'text' THEN images.image END, fields "
+            "SELECT id, name, split, path, fields "
             "FROM images JOIN texts ON texts.image = id ORDER BY id, texts.rowid"
         )
         for (number, name, split, path), group in itertools.groupby(rows, lambda row: row[:-1]):
-            image: LazyImage = Path(path) if path else partial(self._embedded_image, number)
+            image = self._image(number, path)
             texts: list[dict[str, Any]] = [json.loads(row[-1]) for row in group]
             if "label" in texts[0]:
                 texts = [{"label": labels[texts[0]["label"]]}]
@@ -133,5 +191,8 @@ class Listing:
                 texts = [texts[0] | {"captions": [text for fields in texts for text in fields["captions"]]}]
             yield from (Item(split, name, image, fields) for fields in texts)
 
+    def _image(self, number: int, path: bytes | None) -> LazyImage:
+        return Path(os.fsdecode(path)) if path else partial(self._embedded_image, number)
+
     def _embedded_image(self, number: int) -> bytes:
-        return self._database.execute("SELECT image FROM images WHERE id = ?", [number]).fetchone()[0]
+        return self._database.execute("SELECT content FROM images WHERE id = ?", [number]).fetchone()[0]

@@ -25,7 +25,7 @@ class _Emoji:
 class OpenMoji(Source):
     kind, origin, marker, folders, downloads = "openmoji", "OpenMoji", "openmoji.json", ("openmoji",), True
 
-    def fetch(self) -> Contents:
+    def download(self, place: Place) -> Contents:
         return self.read(Place(downloaded(f"openmoji-{VERSION}", _download)))
 
     def read(self, place: Place) -> Contents:

@@ -3,7 +3,6 @@
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import replace
-from pathlib import Path
 
 from picca.data.prepare.sources.base import Contents, Item, Place, Source
 from picca.data.prepare.sources.class_folders import ClassFolders
@@ -33,8 +32,8 @@ class ConceptualCaptions(Source):
     kind, origin, marker, downloads = "hub", f"the hub's {repository}", "cc3m-validation-*.tar", True
     folders = (repository, "cc3m-wds", "cc3m")
 
-    def fetch_into(self, scratch: Path) -> Contents:
-        return self.read(Place(from_hub(self.repository, scratch, [self.marker])))
+    def download(self, place: Place) -> Contents:
+        return self.read(from_hub(self.repository, place, [self.marker]))
 
     def read(self, place: Place) -> Contents:
         dropped: Counter[str] = Counter()
@@ -52,4 +51,4 @@ class ConceptualCaptions(Source):
                     else:
                         dropped["missing images"] += 1
 
-        return Contents(items(), SPLIT, True, dropped=dropped, has_test=False)
+        return Contents(items(), SPLIT, True, dropped=dropped, has_test=False, revision=place.revision)

@@ -1,6 +1,5 @@
 """Images that each have a caption file beside them, as img2dataset and diffusion trainers keep them."""
 
-import itertools
 import json
 from pathlib import Path
 
@@ -10,8 +9,7 @@ from picca.data.prepare.sources.listing import Listing
 from picca.data.prepare.sources.walking import Walk, is_image
 from picca.errors import PiccaError
 
-SUFFIXES = (".txt", ".caption")
-IMAGES_LOOKED_AT = 1000
+SUFFIXES = (".txt", ".caption", ".TXT")
 
 
 class Sidecars(Source):
@@ -22,9 +20,7 @@ class Sidecars(Source):
         self._test_fraction, self._seed, self._chosen = test_fraction, seed, chosen
 
     def recognises(self, folder: Path) -> bool:
-        images = list(itertools.islice(filter(is_image, Walk(folder).files()), IMAGES_LOOKED_AT))
-        captioned = sum(caption_file(image) is not None for image in images)
-        return 2 * captioned > len(images) or (captioned > 0 and not has_class_folders(folder))
+        return any(map(caption_file, filter(is_image, Walk(folder).files())))
 
     def read(self, place: Place) -> Contents:
         if not self._chosen and has_class_folders(place.path):

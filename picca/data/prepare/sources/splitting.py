@@ -1,9 +1,27 @@
 """Splits for data that comes without one. Prepared data depends on these, so their draws must not change."""
 
 import hashlib
+import sqlite3
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import closing
 from dataclasses import dataclass
 
+from tqdm import tqdm
+
+from picca.data.copies import image_key
+from picca.data.prepare.sources.base import Item
+
 MTIL_SEED = 42
+
+_TABLES = """
+CREATE TABLE images (key BLOB PRIMARY KEY, split TEXT, label INTEGER);
+CREATE TABLE rows (key BLOB);
+"""
+_TRAIN_ON_EVERY_CLASS = """
+UPDATE images SET split = 'train' WHERE key IN (
+    SELECT MIN(key) FROM images WHERE label IS NOT NULL GROUP BY label HAVING SUM(split = 'train') = 0
+)
+"""
 
 
 def draw(*key: int | str) -> float:
@@ -54,3 +72,20 @@ class HashSplit:
     def __str__(self) -> str:
         val = f" and {100 * self.val_fraction:g}% val" if self.val_fraction else ""
         return f"{100 * self.test_fraction:g}% test{val} by a hash of each image's name, seed {self.seed}"
+
+
+def mend_drawn_split(read: Callable[[], Iterable[Item]]) -> Iterator[Item]:
+    """The items of a `HashSplit`, with an image's copies beside the first, and every class in train.
+
+    `read` is called twice. In between, SQLite keeps what may be millions of keys on disk.
+    """
+    with closing(sqlite3.connect("")) as database:
+        database.executescript(_TABLES)
+        for item in tqdm(read(), "Looking for copies", leave=False, delay=1):
+            key, label = image_key(item.read_image()), item.fields.get("label")
+            database.execute("INSERT OR IGNORE INTO images VALUES (?, ?, ?)", (key, item.split, label))
+            database.execute("INSERT INTO rows VALUES (?)", [key])
+        database.execute(_TRAIN_ON_EVERY_CLASS)
+        splits = database.execute("SELECT split FROM rows JOIN images USING (key) ORDER BY rows.rowid")
+        for item, (split,) in zip(read(), splits, strict=True):
+            yield item._replace(split=split)

@@ -2,7 +2,6 @@
 
 import re
 from collections import Counter, defaultdict
-from pathlib import Path
 
 from picca.data.prepare.sources.base import Contents, Item, Place, Source
 from picca.data.prepare.sources.splitting import draw
@@ -27,11 +26,8 @@ class Swaps(Source):
         self.kind, self.marker, self.folders = captioned.kind, captioned.marker, captioned.folders
         self.downloads = captioned.downloads
 
-    def fetch(self) -> Contents:
-        return _swapped(self._captioned.fetch())
-
-    def fetch_into(self, scratch: Path) -> Contents:
-        return _swapped(self._captioned.fetch_into(scratch))
+    def download(self, place: Place) -> Contents:
+        return _swapped(self._captioned.download(place))
 
     def read(self, place: Place) -> Contents:
         return _swapped(self._captioned.read(place))
@@ -58,6 +54,5 @@ def _swapped(captioned: Contents) -> Contents:
         for item in candidates[split, old, new][: len(candidates[split, new, old])]
     ]
     dropped = Counter({"images without a balanced swap": images - len(items)})
-    return Contents(
-        items, f"that of the captions: {captioned.split}", False, total=len(items), dropped=dropped
-    )
+    split = f"that of the captions: {captioned.split}"
+    return Contents(items, split, False, total=len(items), dropped=dropped, revision=captioned.revision)

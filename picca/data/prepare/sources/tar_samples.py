@@ -4,11 +4,11 @@ import re
 import tarfile
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator
-from functools import partial
 from pathlib import Path, PurePosixPath
 from tarfile import TarInfo
 from typing import Any
 
+from picca.data.prepare.sources.base import ArchivedImage, read_part
 from picca.data.prepare.sources.walking import is_clutter, is_image
 from picca.errors import PiccaError, first_line
 
@@ -22,8 +22,10 @@ def read_samples(shard: Path, dropped: Counter[str]) -> Iterator[tuple[str, Samp
         for key, members in _grouped(_members(shard)).items():
             sample: Sample = {}
             for role, member in _by_role(key, members, shard, dropped).items():
-                read = partial(_read_part, shard, member.offset_data, member.size)
-                sample[role] = read if role == "image" else _text(read(), member, shard)
+                part = shard, member.offset_data, member.size
+                sample[role] = (
+                    ArchivedImage(*part) if role == "image" else _text(read_part(*part), member, shard)
+                )
             yield key, sample
     except tarfile.TarError as error:
         raise PiccaError(f"Cannot read the shard {shard}: {first_line(error)}. Copy it again.") from error
@@ -40,7 +42,7 @@ def _members(shard: Path) -> list[TarInfo]:
     with tarfile.open(shard, "r:") as archive:
         members = [it for it in archive if it.isfile() and not is_clutter(PurePosixPath(it.name))]
         # tarfile stops silently at a damaged or missing header, so check for the end-of-archive block.
-        if _read_part(shard, archive.offset, tarfile.BLOCKSIZE) != bytes(tarfile.BLOCKSIZE):
+        if read_part(shard, archive.offset, tarfile.BLOCKSIZE) != bytes(tarfile.BLOCKSIZE):
             raise tarfile.ReadError("it breaks off")
     return members
 
@@ -80,9 +82,3 @@ def _by_role(key: str, members: list[TarInfo], shard: Path, dropped: Counter[str
         chosen[role] = own[0]
     dropped.update(f"{it.name[len(key) :] or 'other'} files" for it in members if it not in chosen.values())
     return chosen
-
-
-def _read_part(file: Path, start: int, size: int) -> bytes:
-    with file.open("rb") as opened:
-        opened.seek(start)
-        return opened.read(size)

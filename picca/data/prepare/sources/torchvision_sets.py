@@ -41,7 +41,7 @@ class Torchvision(Source):
         self.origin, self.folders, self.downloads = f"torchvision's {name}", (folder,), downloads
         self._name, self._splits, self._official, self._added = name, splits, official, added
 
-    def fetch(self) -> Contents:
+    def download(self, place: Place) -> Contents:
         root = downloaded(self._name, lambda root: self._open(root, download=True))
         return self.read(Place(root / self.folders[0]))
 

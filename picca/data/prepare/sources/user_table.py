@@ -9,7 +9,7 @@ import unicodedata
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from functools import cache, partial
-from pathlib import Path, PureWindowsPath
+from pathlib import Path
 from typing import Any, NamedTuple
 
 from picca.data.prepare.sources.base import (
@@ -22,9 +22,10 @@ from picca.data.prepare.sources.base import (
     is_missing,
     split_folder_of,
 )
+from picca.data.prepare.sources.image_paths import ImagePathError, ImagePaths
+from picca.data.prepare.sources.label_lists import ONE_LABEL, refuse_label_lists
 from picca.data.prepare.sources.listing import Listing
 from picca.data.prepare.sources.unused_columns import UnusedColumns
-from picca.data.prepare.sources.walking import find_file
 from picca.data.tables import Rows, column_name, read_table
 from picca.errors import PiccaError
 
@@ -58,12 +59,21 @@ class Table(NamedTuple):
 class UserTable(Source):
     kind, origin, marker = "table", "a table", "TABLE.csv"
 
-    def __init__(self, columns: Mapping[str, str], test_fraction: float | None = None, seed: int = 0) -> None:
-        """`columns` names the column for a role, where the table's own names do not tell."""
+    def __init__(
+        self,
+        columns: Mapping[str, str],
+        test_fraction: float | None = None,
+        seed: int = 0,
+        literal_labels: bool = False,
+    ) -> None:
+        """`columns` names the column for a role, where the table's own names do not tell.
+
+        With `literal_labels`, every text in the label column is a class, even if it looks like a list.
+        """
         if unknown := [role for role in columns if role not in ROLES]:
             raise PiccaError(f"--column knows no role `{unknown[0]}`, only: {', '.join(ROLES)}.")
         self._chosen = {role: column_name(column) for role, column in columns.items()}
-        self._test_fraction, self._seed = test_fraction, seed
+        self._test_fraction, self._seed, self._literal_labels = test_fraction, seed, literal_labels
 
     def find(self, path: Path, alone: bool) -> Path | None:
         return path if path.is_file() and path.suffix != ".tar" else None
@@ -72,10 +82,10 @@ class UserTable(Source):
         return [Table(path)]
 
     def read(self, place: Place) -> Contents:
-        listing, tables = Listing(place.path), self.tables(place.path)
+        listing, tables = Listing(place.path, self._literal_labels), self.tables(place.path)
         root = place.images or (place.path if place.path.is_dir() else place.path.parent)
         columns_of, roles = cache(self._columns), None  # the lines of JSON Lines may differ in their keys
-        unused = UnusedColumns()
+        unused, paths = UnusedColumns(), ImagePaths()
         for table in tables:
             images = table.file.parent if table.beside_images and not place.images else root
             for line, row in self._rows(table.file):
@@ -89,17 +99,21 @@ class UserTable(Source):
                     if reason := _not_downloaded(row, columns):
                         listing.dropped[reason] += 1
                         continue
-                    item = _item(row, columns, images, root)
+                    fields = _fields(row, columns, self._literal_labels)
+                    split = _split(row[columns["split"][0]]) if "split" in columns else "train"
+                    item = Item(split, *_image(row[columns["image"][0]], paths, images, root), fields)
                     if "split" not in columns:
                         in_folder = split_folder_of(item.name) if table.beside_images else None
                         item = item._replace(split=table.split or in_folder or "train")
                     unused.add(row, _read_columns(row, columns), item.split)
                     listing.add(item, f"line {line}" + f" of {table.file.name}" * (len(tables) > 1))
-                except _RowError as error:
+                except (_RowError, ImagePathError) as error:
                     raise PiccaError(f"Line {line} of {table.file} has {error}.") from error
         unused.report(place.path, redraws=self._test_fraction is not None)
+        if not self._literal_labels:
+            refuse_label_lists(listing.class_places, place.path)
         contents = listing.contents(self._test_fraction, self._seed, [table.file for table in tables])
-        if contents.classes[1:] and not contents.has_test and "label" not in self._chosen:
+        if 1 < len(contents.classes) == contents.total and not (contents.has_test or "label" in self._chosen):
             raise PiccaError(
                 f"No two images of {place.path} have the same label. If the labels are captions, name their "
                 "column with --column caption=NAME. If they are classes, name it with --column label=NAME."
@@ -125,6 +139,8 @@ class UserTable(Source):
         found |= {role: [column] for role, column in self._chosen.items()}
         if numbered and "caption" not in self._chosen:
             found["caption"] += numbered
+        if found["label"] and "label" not in self._chosen:  # `label_2` would be a second label
+            found["label"] += [column for column in free if re.fullmatch(r"(label|class)_?\d+", column)]
         found["image"] = found["image"] or [name for name in free if name in FALLBACKS["image"]]
         if not any(all(found[role] for role in kind) for kind in KINDS):
             found["caption"] = [name for name in free if name in FALLBACKS["caption"]]
@@ -168,8 +184,10 @@ def _read_columns(row: dict[str, Any], columns: Columns) -> set[str]:
     return own | {name for names in columns.values() for name in names}
 
 
-def _item(row: dict[str, Any], columns: Columns, images: Path, root: Path) -> Item:
+def _fields(row: dict[str, Any], columns: Columns, literal_labels: bool) -> dict[str, Any]:
     cells = {role: row[names[0]] for role, names in columns.items()}
+    if "label" in cells and not (literal_labels and isinstance(cells["label"], str)):
+        cells["label"] = _only_label(cells["label"])
     fields: dict[str, Any] = {
         role: _text(cells[role], role)
         for role in ("label", "positive", "negative", "concept")
@@ -185,11 +203,42 @@ def _item(row: dict[str, Any], columns: Columns, images: Path, root: Path) -> It
         raise _RowError(
             f"{fields['positive']!r} as both positive and negative. Change one, or remove the row"
         )
-    return Item(_split(cells.get("split", "train")), *_image(cells["image"], images, root), fields)
+    return fields
+
+
+def _only_label(cell: Any) -> Any:
+    """The label in a cell that may hold a list, as pandas and Label Studio write one."""
+    for _ in range(2):  # Label Studio may put its {"choices": [...]} into a list.
+        if isinstance(cell, str) and re.match(r"""[\[{]|\(['"]""", cell := cell.strip()):
+            cell = _collection(cell)
+        if isinstance(cell, dict) and cell.keys() == {"choices"}:
+            cell = cell["choices"]
+        if isinstance(cell, list):
+            if cell[1:]:
+                raise _RowError(f"the labels {str(cell)[:100]}. {ONE_LABEL}")
+            cell = cell[0] if cell else None
+    return cell
+
+
+def _collection(text: str) -> Any:
+    """The list or dict that `text` writes in any common syntax, or else `text` itself."""
+    with suppress(ValueError, RecursionError):
+        return json.loads(text)
+    if text[-1] not in ")]}":
+        return text
+    if (listed := _listed(f"[{text[1:-1]}]")) != [f"[{text[1:-1]}]"]:
+        return listed
+    if re.fullmatch(r"\[[\d\s]*\]", text):  # NumPy writes no commas
+        return text[1:-1].split()
+    if re.fullmatch(r".[^\[\]{}:]*.", text):
+        return text[1:-1].split(",")
+    with suppress(ValueError, SyntaxError, TypeError, RecursionError, MemoryError):
+        return ast.literal_eval(text)
+    return text
 
 
 def _text(cell: Any, role: str) -> str:
-    if isinstance(cell, list | dict | bytes):
+    if isinstance(cell, list | tuple | set | dict | bytes):
         raise _RowError(f"a {type(cell).__name__} as its {role}. It should be one text")
     if isinstance(cell, float):  # pandas stores blanks as NaN, and then whole numbers as floats
         cell = None if cell != cell else int(cell) if cell.is_integer() else cell
@@ -222,18 +271,12 @@ def _split(cell: Any) -> str:
     return SPLIT_NAMES[text.lower()]
 
 
-def _image(cell: Any, folder: Path, root: Path) -> tuple[str, LazyImage]:
+def _image(cell: Any, paths: ImagePaths, folder: Path, root: Path) -> tuple[str, LazyImage]:
     """(name, image). The path is normalised, since the name identifies the image and decides its split."""
     if isinstance(cell, dict):  # a Hugging Face Image
         cell = cell.get("bytes") or cell.get("path")
     if isinstance(cell, bytes):
         return hashlib.sha256(cell).hexdigest()[:32], partial(bytes, cell)
     _text(cell, "image")
-    written = str(cell).strip()
-    path = os.path.expanduser(written.replace("\\", "/"))  # noqa: PTH111 (Path's raises on "~1.jpg")
-    if not (file := find_file(folder, path)):
-        fix = "Correct the path, or name the folder that paths start from with --images"
-        if "://" in written or PureWindowsPath(written).drive:
-            fix = "Copy the images to this machine, and give their paths from the table's folder"
-        raise _RowError(f'the image "{written[:300]}", which is not in {folder}. {fix}')
-    return Path(os.path.relpath(folder / path, root)).as_posix(), file
+    path, file = paths.find(str(cell).strip(), [folder])
+    return Path(os.path.relpath(path, root)).as_posix(), file

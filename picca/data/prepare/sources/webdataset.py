@@ -8,6 +8,7 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
+from picca.data.names import printable
 from picca.data.prepare.sources.base import (
     Contents,
     Item,
@@ -18,11 +19,10 @@ from picca.data.prepare.sources.base import (
 )
 from picca.data.prepare.sources.dated import year_of
 from picca.data.prepare.sources.downloads import from_hub
-from picca.data.prepare.sources.splitting import HashSplit
+from picca.data.prepare.sources.splitting import HashSplit, mend_drawn_split
 from picca.data.prepare.sources.tar_samples import Sample, read_samples
 from picca.data.prepare.sources.walking import shallow_files
 from picca.errors import PiccaError
-from picca.files import cache_dir
 
 log = logging.getLogger(__name__)
 
@@ -30,9 +30,14 @@ log = logging.getLogger(__name__)
 class WebDataset(Source):
     kind, origin, marker = "webdataset", "WebDataset shards", "*.tar"
 
-    def __init__(self, split: HashSplit, folders: Sequence[str] = (".",), dated: bool = False) -> None:
-        """`split` applies if the shards' paths name no split. `dated` requires a year in every sample."""
-        self._split, self.folders, self._dated = split, folders, dated
+    def __init__(
+        self, split: HashSplit, folders: Sequence[str] = (".",), dated: bool = False, redraws: bool = False
+    ) -> None:
+        """`split` applies if the shards' paths name no split. `redraws` if the user has asked for it.
+
+        `dated` is for TiC's sets, where every sample has a year, and its name alone decides its split.
+        """
+        self._split, self.folders, self._dated, self._redraws = split, folders, dated, redraws
 
     def find(self, path: Path, alone: bool) -> Path | None:
         return path if path.is_file() and path.suffix == ".tar" else super().find(path, alone)
@@ -44,6 +49,8 @@ class WebDataset(Source):
         folder = place.path.parent if place.path.is_file() else place.path
         named = {shard: _named_split(shard.relative_to(folder)) for shard in _shards(place.path)}
         splits, how = _settled(named, place.path)
+        if how and self._redraws:
+            raise PiccaError(f"{place.path} has a split of its own. Leave out --test-fraction.")
         # These two files are clip_benchmark's, whose texts hold a caption on each line.
         names, several = folder / "classnames.txt", (folder / "dataset_type.txt").exists()
         classes = [line.strip() for line in read_text(names).strip().splitlines()] if names.exists() else []
@@ -52,11 +59,13 @@ class WebDataset(Source):
         dropped: Counter[str] = Counter()
 
         def items() -> Iterator[Item]:
+            dropped.clear()  # A drawn split reads the shards twice.
             dated: bool | None = self._dated or None  # None: the first sample decides
             inside: dict[str, str] = {}  # a sample of each split that the samples themselves name
             for shard, split in splits.items():
                 for key, sample in read_samples(shard, dropped):
-                    name, where = f"{shard.relative_to(folder).as_posix()}/{key}", f"{key} in {shard}"
+                    name = printable(f"{shard.relative_to(folder).as_posix()}/{key}")
+                    where = f"{key} in {shard}"
                     if "image" not in sample:
                         dropped["missing images"] += 1
                         continue
@@ -73,7 +82,9 @@ class WebDataset(Source):
                         _refuse_to_mix(list(inside.values()), place.path)
                     yield Item(split or self._split(name), name, sample["image"], fields)
 
-        return Contents(items(), how or str(self._split), False, classes, dropped=dropped, tables=[names])
+        drawn = not (how or self._dated or self._split.test_fraction == 1)
+        rows, split = mend_drawn_split(items) if drawn else items(), how or str(self._split)
+        return Contents(rows, split, False, classes, None, dropped, not (drawn and classes), [names])
 
 
 class HubShards(Source):
@@ -87,12 +98,9 @@ class HubShards(Source):
         self.repository, self.origin = f"clip-benchmark/{name}", f"the hub's clip-benchmark/{name}"
         self.folders, self._splits, self._caveat = (self.repository,), splits, caveat
 
-    def fetch(self) -> Contents:
-        return self.fetch_into(cache_dir() / "downloads" / self.repository)
-
-    def fetch_into(self, scratch: Path) -> Contents:
+    def download(self, place: Place) -> Contents:
         wanted = ["*.txt", *(f"{split}/*" for split in self._splits)]
-        return self.read(Place(from_hub(self.repository, scratch, wanted)))
+        return self.read(from_hub(self.repository, place, wanted))
 
     def read(self, place: Place) -> Contents:
         for split in self._splits:
@@ -104,7 +112,9 @@ class HubShards(Source):
         shards = WebDataset(HashSplit(test_fraction=1)).read(place)
         items = (item for item in shards.items if item.split in self._splits)
         how = self._caveat or "as published"
-        return Contents(items, how, not self._caveat, shards.classes, dropped=shards.dropped)
+        return Contents(
+            items, how, not self._caveat, shards.classes, dropped=shards.dropped, revision=place.revision
+        )
 
 
 def _shards(path: Path) -> list[Path]:
