@@ -1,7 +1,5 @@
 """Importing the user's own methods and protocols, which a config names."""
 
-import ast
-import hashlib
 import importlib
 import importlib.util
 import sys
@@ -12,8 +10,6 @@ from typing import Any, TypeVar
 from picca.errors import PiccaError, first_line
 
 Base = TypeVar("Base")
-
-LIBRARIES = ("picca", "torch", *sys.stdlib_module_names)
 
 
 def folders_around(config_dir: Path) -> list[Path]:
@@ -59,14 +55,3 @@ def import_class(target: str, base: type[Base], key: str) -> type[Base]:
     if not (isinstance(found, type) and issubclass(found, base)):
         raise PiccaError(f"{key}={target} must be a subclass of {base.__module__}.{base.__name__}.")
     return found
-
-
-def code_fingerprint(*classes: type) -> str | None:
-    """Of the modules that define the user's classes and their bases. Comments and layout do not count."""
-    modules = {base.__module__ for kind in classes for base in kind.__mro__}
-    own = (sys.modules[name] for name in sorted(modules) if name.partition(".")[0] not in LIBRARIES)
-    files = [
-        Path(file) for module in own if (file := getattr(module, "__file__", None) or "").endswith(".py")
-    ]
-    code = "".join(ast.unparse(ast.parse(file.read_bytes())) for file in files)
-    return hashlib.sha256(code.encode()).hexdigest()[:12] if code else None

@@ -17,6 +17,7 @@ from picca.files import write_json
 from picca.methods.base import Method
 from picca.plugins import find_modules, folders_around
 from picca.runs.disclosure import declared, disclosure_line
+from picca.runs.fingerprint import Fingerprint, data_on_disk, listed, opened_data
 from picca.runs.folder import RunFolder
 from picca.runs.results import stored_tasks, warn_if_rescored
 from picca.runs.resuming import with_overrides
@@ -89,9 +90,26 @@ def _open_track(settings: RunSettings, results: dict[str, Any] | None) -> Track:
     track = build_track(settings.track, settings.order, settings.data, train=False, inherited=inherited)
     if departures := track.departures():
         log.warning("Scores will not be comparable with published ones:\n  %s", "\n  ".join(departures))
-    for name in track.tested_otherwise(results["data"]) if results else ():
-        log.warning("%s has changed since the run. A new split may test on rows that it trained on.", name)
+    if results:
+        _check_data(track, settings, results)
     return track
+
+
+def _check_data(track: Track, settings: RunSettings, results: dict[str, Any]) -> None:
+    """New test rows may be scored. If a learnt set was split anew, they may be its old training rows."""
+    then = Fingerprint.of_results(results)
+    changes = Fingerprint(data=opened_data(track.datasets)).changes_since(then)
+    learnt = {
+        change.name for change in changes if change.detail == "test" and "train" in then.data[change.name]
+    }
+    on_disk = Fingerprint(data=data_on_disk(learnt, settings.data, settings.track.rules)).changes_since(then)
+    if split_anew := [change.name for change in on_disk if change.detail in ("train", "val")]:
+        raise PiccaError(
+            f"{split_anew[0]} has other training and test rows than the run had, so the test may hold images "
+            "that were trained on. Put it back, or keep its training rows and change only its test rows."
+        )
+    if changes:
+        log.warning("These scores are not of the run's own tests. Changed since: %s.", listed(changes))
 
 
 def _is_own_track(settings: RunSettings, results: dict[str, Any]) -> bool:

@@ -1,30 +1,34 @@
 """One Hydra job: settle its folder and config, start its processes, and print its table."""
 
 import logging
-from collections.abc import Sequence
-from contextlib import ExitStack, suppress
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager, suppress
 from functools import partial
 from pathlib import Path
 from typing import Any
 
 from picca.cli.composition import has_option, with_module_dirs
 from picca.cli.console import configure_logging
-from picca.config_keys import key_of
+from picca.config_keys import defining, key_of, leaves
 from picca.distributed.cluster import assigned_job, assigned_rank, idle_tasks
 from picca.distributed.devices import choose_device
 from picca.distributed.spawn import spawn
 from picca.distributed.world import World
 from picca.errors import PiccaError, Stopped
+from picca.runs.fingerprint import Fingerprint, listed
 from picca.runs.folder import RunFolder
-from picca.runs.resuming import check_same_experiment, continued_config, resumed_config
+from picca.runs.grids import Grids, copy_run, set_aside
+from picca.runs.resuming import continued_config, resumed_config
 from picca.runs.table import closing_table
-from picca.runs.twins import Twins, copy_run
 from picca.training.config import build_experiment
 from picca.training.continuation import hand_over
 from picca.training.experiment import Experiment
-from picca.training.run import has_the_inputs_of, run_experiment
+from picca.training.finished_folder import changes_since
+from picca.training.run import run_experiment
 
 log = logging.getLogger(__name__)
+
+CLASS_KEYS = ("method._target_", "track.protocol")
 
 
 def run_job(
@@ -37,7 +41,7 @@ def run_job(
     with ExitStack() as stack:
         stack.callback(_remove_if_empty, output_dir)
         path = Path(str(config["resume"] or output_dir)).expanduser().absolute()
-        if config["resume"]:
+        if resumed := bool(config["resume"]):
             config = resumed_config(RunFolder(path), config, overrides)
         elif config.get("continue_from"):
             earlier = Path(str(config["continue_from"])).expanduser().resolve()
@@ -64,32 +68,72 @@ def run_job(
         folder = RunFolder(world.from_main(path) if world else path)
 
         scale = config.get("scale")
-        twins = Twins(Path(scale["out"], scale["name"])) if scale and is_main else None
+        grids = Grids(Path(scale["out"], scale["name"])) if scale else None
         if is_main:
-            stack.enter_context(folder.claimed())
+            stack.enter_context(_claimed(folder, experiment, in_grid=bool(grids), resumed=resumed))
             _settle_config(folder, experiment, config.get("choices", {}))
-        twin = twins and not folder.has_progress and twins.find(experiment.config())
-        if twin and has_the_inputs_of(experiment, twin.read_results()):
-            log.info("Copied from %s, which is the same run", twin.path)
-            copy_run(twin, folder, experiment.settings.label)
+            if grids and not folder.has_progress:
+                _copy_if_trained(folder, experiment, grids)
         if world.from_main(folder.finished) if world else folder.finished:
             log.info("%s is already finished", folder.path)
             results = folder.read_results()
-            experiment.code_versions(results.get("code", ()), folder.path)  # warns of a change
         else:
             results = _launch(experiment, folder, world)
-        if twins and (twin or not twins.find(experiment.config())):
-            twins.add(folder, experiment.config())
+        if grids and is_main:
+            grids.add(folder, experiment.config())
 
     if is_main:
         print(f"\n{closing_table(results)}\n\nResults: {folder.results}", flush=True)
     return results["metrics"].get(experiment.settings.objective)
 
 
+@contextmanager
+def _claimed(folder: RunFolder, experiment: Experiment, *, in_grid: bool, resumed: bool) -> Iterator[None]:
+    """Lock the folder, once it is clear that whatever it holds is of this experiment as it is now."""
+    with folder.claimed():
+        if folder.has_progress:
+            _check_same_settings(folder, experiment)
+        changes = changes_since(experiment, folder.read_results()) if folder.finished else []
+        if changes and resumed:
+            log.warning("These results are of the run as it was trained. Changed since: %s.", listed(changes))
+        if not changes or resumed:
+            yield
+            return
+        if not in_grid:
+            raise PiccaError(
+                f"{folder.path} holds a finished run, and these have changed since: {listed(changes)}. "
+                f"To train again, choose another hydra.run.dir, or remove it. resume={folder.path} shows it."
+            )
+        kept = set_aside(folder)
+    log.warning("Training again, because of a change in %s. The old run is in %s.", listed(changes), kept)
+    with folder.claimed():
+        yield
+
+
+def _check_same_settings(folder: RunFolder, experiment: Experiment) -> None:
+    """Refuse a folder that holds another experiment. The same command, as after a requeue, resumes."""
+    saved, asked = folder.read_config(), experiment.config()
+    # A config gets the defaults of later keys by being built, which imports its classes. So they come first.
+    if all(dict(leaves(saved)).get(key) == dict(leaves(asked)).get(key) for key in CLASS_KEYS):
+        saved = build_experiment(saved | {"module_dirs": asked["module_dirs"]}).config()
+    if changes := Fingerprint(settings=defining(asked)).changes_since(Fingerprint(settings=defining(saved))):
+        raise PiccaError(
+            f"{folder.path} holds {'a finished' if folder.finished else 'an unfinished'} run of another "
+            f"experiment ({listed(changes)}). Choose another hydra.run.dir."
+        )
+
+
+def _copy_if_trained(folder: RunFolder, experiment: Experiment, grids: Grids) -> None:
+    if not (duplicate := grids.find(experiment.config())):
+        return
+    results = duplicate.read_results()
+    if len(results["code"]) == 1 and not changes_since(experiment, results):
+        log.info("Copied from %s, which is the same run", duplicate.path)
+        copy_run(duplicate, folder, experiment.settings.label)
+
+
 def _settle_config(folder: RunFolder, experiment: Experiment, choices: dict[str, Any]) -> None:
     config = experiment.config()
-    if folder.has_progress:
-        check_same_experiment(folder, build_experiment(folder.read_config()).config(), config)
     if not folder.finished:
         # Absolute, so that the run resumes from any working directory.
         config["data"]["root"] = str(experiment.settings.data.root.expanduser().absolute())

@@ -13,9 +13,11 @@ from picca.cli.composition import explain, options_of
 from picca.cli.grids import grid_jobs
 from picca.planning.costs import EVALUATION, TARGET_RATE, USUAL_CHECKPOINT_GB, Cost, cost_of
 from picca.planning.needs import Need, needs_of
+from picca.runs.fingerprint import Fingerprint
 from picca.runs.folder import RunFolder
-from picca.runs.twins import Twins, run_key
+from picca.runs.grids import Grids, run_key
 from picca.training.config import build_experiment
+from picca.training.experiment import Experiment
 
 
 def run(options: Namespace) -> None:
@@ -47,10 +49,21 @@ def _read_grid(
     for name, config in grid_jobs(grid, overrides):
         experiment, grids = build_experiment(config), Path(config["scale"]["out"], config["scale"]["name"])
         folders.append(folder := RunFolder(grids / grid / name))
-        done = folder.finished or Twins(grids).find(experiment.config())
+        done = _is_current(folder, experiment) or _is_current(
+            Grids(grids).find(experiment.config()), experiment
+        )
         costs[run_key(experiment.config())] = None if done else cost_of(experiment)
         needs |= {need.command or need.key: need for need in needs_of(experiment)}
     return needs, costs, folders
+
+
+def _is_current(folder: RunFolder | None, experiment: Experiment) -> bool:
+    """Whether the run has finished under the present code. A plan does not look at data or weights."""
+    if not (folder and folder.finished):
+        return False
+    return not Fingerprint(code=experiment.fingerprint().code).changes_since(
+        Fingerprint.of_results(folder.read_results())
+    )
 
 
 def _totals(costs: Iterable[Cost | None], needs: Iterable[Need], rate: float) -> dict[str, Any]:

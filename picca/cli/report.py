@@ -18,7 +18,14 @@ def run(options: Namespace) -> None:
         log.warning("%s", note)
     if not collection.comparisons:
         raise PiccaError(f"There is no finished run in {', '.join(map(str, options.folders))}.")
-    rows = sorted({row.name for comparison in collection.comparisons for row in comparison.rows})
+    rows = sorted(
+        {
+            name
+            for comparison in collection.comparisons
+            for row in comparison.rows
+            for name in (row.name, row.runs[0].label)
+        }
+    )
     if options.against not in ("picca", *rows):
         raise PiccaError(f"--against {options.against} is none of the rows: {', '.join(rows)}.")
     tables, plots = write_report(

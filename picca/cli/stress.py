@@ -8,6 +8,7 @@ from picca.distributed.devices import choose_device
 from picca.errors import PiccaError
 from picca.evaluation.stress import stress
 from picca.files import write_json
+from picca.runs.fingerprint import Fingerprint, listed, opened_data
 from picca.runs.folder import find_runs
 from picca.tracks.track import build_track
 from picca.training.config import build_experiment
@@ -31,8 +32,9 @@ def run(options: Namespace) -> None:
             settings = experiment.settings
             track = build_track(settings.track, settings.order, settings.data, train=False)
             finished = FinishedRun(folder.path, choose_device(settings.trainer.accelerator), track.tasks)
-            if changed := track.tested_otherwise(finished.results["data"]):
-                raise PiccaError(f"{changed[0]} has changed since {folder.path} ran. Put it back.")
+            then = Fingerprint.of_results(finished.results)
+            if changes := Fingerprint(data=opened_data(track.datasets)).changes_since(then):
+                raise PiccaError(f"Changed since {folder.path} ran: {listed(changes)}. Put them back.")
             embedder = embedder_for(finished.model.encoder, settings.trainer)
             conditions = stress(
                 track, embedder, finished.advance, finished.results["continual"], finished.method

@@ -29,8 +29,8 @@ from picca.data.schema import Schema, read_rows, read_schema
 from picca.errors import PiccaError
 from picca.files import cache_dir, file_digest, writable_cache, write_json
 
-LAYOUT = 3  # part of the cache key: raise it when a pack's files change
-_ENTRY = struct.Struct("<QIIiII8s")
+LAYOUT = 4  # part of the cache key: raise it when a pack's files change
+_ENTRY = struct.Struct("<QIIiII8s8s")
 _INDEX = np.dtype(
     [
         ("start", "<u8"),
@@ -38,7 +38,8 @@ _INDEX = np.dtype(
         ("notes", "<u4"),
         ("group", "<i4"),
         ("checksums", "<u4", 2),
-        ("key", "<u8"),
+        ("image_key", "<u8"),
+        ("row_key", "<u8"),
     ]
 )
 
@@ -63,14 +64,19 @@ class Pack:
     @property
     def image_keys(self) -> NDArray[np.uint64]:
         """A digest of each row's image file. An image and its copies have the same one, in every pack."""
-        return self._index["key"]
+        return self._index["image_key"]
+
+    @property
+    def row_keys(self) -> NDArray[np.uint64]:
+        """A digest of each row's image file and other columns."""
+        return self._index["row_key"]
 
     def image_bytes(self, row: int) -> bytes:
-        start, image, _, _, checksums, _ = self._index[row].item()
+        start, image, _, _, checksums, *_ = self._index[row].item()
         return self._read(start, image, checksums[0])
 
     def notes(self, row: int) -> dict[str, Any]:
-        start, image, notes, _, checksums, _ = self._index[row].item()
+        start, image, notes, _, checksums, *_ = self._index[row].item()
         return json.loads(self._read(start + image, notes, checksums[1]))
 
     def describe(self, row: int) -> str:
@@ -187,10 +193,14 @@ def _build(folder: Path, files: Sequence[Path], skip_bad_images: bool) -> None:
             if "concept" in fields:
                 group = concepts.setdefault(fields["concept"], len(concepts))
             notes = json.dumps({**fields, "origin": (at, number, name)}).encode()
-            checksums, key = map(zlib.crc32, (image, notes)), hashlib.sha256(image).digest()[:8]
-            index.write(_ENTRY.pack(rows.tell(), len(image), len(notes), group, *checksums, key))
+            checksums, columns = map(zlib.crc32, (image, notes)), json.dumps(fields).encode()
+            image_key = hashlib.sha256(image).digest()[:8]
+            row_key = hashlib.sha256(image_key + columns).digest()[:8]
+            index.write(
+                _ENTRY.pack(rows.tell(), len(image), len(notes), group, *checksums, image_key, row_key)
+            )
             rows.write(image + notes)
-            fingerprint.update(image + json.dumps(fields).encode())
+            fingerprint.update(image + columns)
         for file in (rows, index):
             file.flush()
             os.fsync(file.fileno())

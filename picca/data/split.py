@@ -39,6 +39,11 @@ class Split:
         """A digest of each row's image file, which is the same for an image and its copies."""
         return np.asarray(self.pack.image_keys[self.rows]) if len(self) else np.zeros(0, np.uint64)
 
+    @property
+    def row_keys(self) -> NDArray[np.uint64]:
+        """A digest of each row's image file and other columns."""
+        return np.asarray(self.pack.row_keys[self.rows]) if len(self) else np.zeros(0, np.uint64)
+
     def image(self, position: int) -> Image.Image:
         row = self.rows[position]
         return decode_image(self.pack.image_bytes(row), self.pack.describe(row))

@@ -7,7 +7,10 @@ import torch
 from pydantic import PositiveFloat, PositiveInt
 from torch import Tensor
 
-from picca.cca import Canonical, canonical_correlations, measure_bound, measure_drift
+from picca.cca.analysis import canonical_correlations
+from picca.cca.bound import measure_bound
+from picca.cca.drift import measure_drift
+from picca.cca.subspaces import Canonical
 from picca.data.split import sample_positions
 from picca.evaluation.embedder import ShardedEmbedder
 from picca.evaluation.scoring import Scorer
@@ -52,7 +55,9 @@ class Evaluator:
         return Evaluation(
             scores=scores,
             held_out={task.name: self._scorer.test(task)["score"] for task in track.held_out if held_out},
-            drift=self._measure_drift(*(torch.cat(side).double() for side in zip(*pairs, strict=True))),
+            drift=self._measure_drift(*(torch.cat(side).double() for side in zip(*pairs, strict=True)))
+            if pairs
+            else {},
         )
 
     def validate(self, task: Task) -> float:

@@ -14,8 +14,10 @@ import numpy as np
 from picca.config_keys import defining, within
 from picca.errors import PiccaError
 from picca.runs.disclosure import caveat_suffix
+from picca.runs.fingerprint import Fingerprint
 from picca.runs.folder import RunFolder, find_runs
 from picca.runs.labels import departures, settings_class
+from picca.runs.marks import marks
 from picca.tracks.settings import TrackSettings
 from picca.training.experiment import RunSettings
 
@@ -36,13 +38,17 @@ class Run:
 
     @property
     def seeds(self) -> tuple[Any, ...]:
-        return tuple(map(defining(self.results["config"]).get, SEED_KEYS))
+        return tuple(map(self.fingerprint.settings.get, SEED_KEYS))
+
+    @cached_property
+    def fingerprint(self) -> Fingerprint:
+        return Fingerprint.of_results(self.results)
 
     @cached_property
     def settings(self) -> dict[str, str]:
         """The settings that define the run, without seeds. Keys added since it ran take their defaults."""
         config = self.results["config"]
-        values = defining(config) | {"trainer.precision": self.results["hardware"]["precision"]}
+        values = {**self.fingerprint.settings, "trainer.precision": self.results["hardware"]["precision"]}
         defaults = _defaults(config["method"]["_target_"])
         values |= {key: it for key, it in defaults.items() if not any(within(own, key) for own in values)}
         return {key: str(value) for key, value in values.items() if key not in SEED_KEYS}
@@ -52,22 +58,8 @@ class Run:
         """A key that is equal for runs scored on the same track, tasks, test data and templates."""
         track = {key: value for key, value in self.results["config"]["track"].items() if value is not None}
         track["tasks"] = sorted(self.results["tasks"])
-        data = {
-            name: (each["fingerprints"].get("test"), each["card"].get("templates"))
-            for name, each in self.results["data"].items()
-        }
+        data = {name: (each.get("test"), each["templates"]) for name, each in self.fingerprint.data.items()}
         return json.dumps([track, data], sort_keys=True)
-
-    @property
-    def training_data(self) -> str:
-        return json.dumps(
-            {name: it["fingerprints"] for name, it in self.results["data"].items()}, sort_keys=True
-        )
-
-    @property
-    def other_inputs(self) -> str:
-        """The pretrained weights and the method's outside data, by content. Older results record neither."""
-        return json.dumps([self.results.get("weights"), self.results.get("outside_data")], sort_keys=True)
 
 
 class Row(NamedTuple):
@@ -145,7 +137,7 @@ def grouped(items: Iterable[Item], key: Callable[[Item], Hashable]) -> list[list
 
 def _identity(run: Run, ignored: str = " ") -> Hashable:
     settings = frozenset(item for item in run.settings.items() if not item[0].startswith(ignored))
-    return run.label, run.training_data, run.other_inputs, tuple(run.results.get("code", ())), settings
+    return run.label, run.fingerprint.key("data", "outside_data", "weights", "code"), settings
 
 
 def _named(groups: list[list[Run]], ignored: str = " ") -> list[Row]:
@@ -165,14 +157,24 @@ def _named(groups: list[list[Run]], ignored: str = " ") -> list[Row]:
             variant = (f"method.{key}" for key in departures(runs[0].results["config"]))
             keys = [key for key in dict.fromkeys([*keys, *variant]) if not key.startswith(ignored)]
             shown = _phrases(own, keys + ["backbone.name"] * several_backbones)
+            shown += _code_phrases(runs[0], [others[0] for others in namesakes])
             name = runs[0].label + caveat_suffix(runs[0].results)
-            rows.append(Row(name + (f" ({', '.join(shown)})" if shown else ""), runs))
+            name += f" ({', '.join(shown)})" if shown else ""
+            rows.append(Row(name + marks(run.results for run in runs), runs))
     numbered = [
         Row(f"{row.name} #{number}", row.runs) if len(same) > 1 else row
         for same in grouped(rows, lambda row: row.name)
         for number, row in enumerate(same, 1)
     ]
     return sorted(numbered, key=_natural_order)
+
+
+def _code_phrases(run: Run, namesakes: list[Run]) -> list[str]:
+    """The run's version of the code, if that is what tells it from a run with the same name and settings."""
+    rivals = [other for other in namesakes if other.settings == run.settings]
+    if len({other.fingerprint.key("code") for other in rivals}) == 1:
+        return []
+    return [f"code {' then '.join(map(str, run.fingerprint.code))}"]
 
 
 def _unusual(own: dict[str, str], table: list[dict[str, str]], defaults: dict[str, str]) -> list[str]:

@@ -39,15 +39,18 @@ class Section(NamedTuple):
 
 
 def sections(comparisons: Sequence[Comparison], against: str) -> Iterator[Section]:
-    tracks: list[str] = []
+    names: list[str] = []
     styles = Styles(row.name for comparison in comparisons for row in comparison.rows)
     places = {track: place for place, track in enumerate(TRACK_NAMES)}
     for comparison in sorted(comparisons, key=lambda it: places.get(it.rows[0].first["track"], len(places))):
         rows = comparison.rows
-        tracks.append(track := rows[0].first["track"])
-        number = f" {tracks.count(track)}" if tracks.count(track) > 1 else ""
+        track, on_test = rows[0].first["track"], rows[0].first["config"]["track"]["score_on"] == "test"
+        names.append(name := track if on_test else f"{track}-validation")
+        number = f" {names.count(name)}" if names.count(name) > 1 else ""
+        title = TRACK_NAMES.get(track, track) + ("" if on_test else ", on validation rows") + number
         backbones = ", ".join(dict.fromkeys(row.first["backbone"] for row in rows))
         notes = [f"Backbone: {backbones}. Tasks: {', '.join(rows[0].first['tasks'])}."]
+        notes += ["The scores are on test rows."] * on_test
         notes += dict.fromkeys(it for row in rows if row.first["continual"] for it in caveats(row.first))
         reason = next(filter(None, (mismatch(row.first) for row in rows)), None)
         if reason:
@@ -57,9 +60,7 @@ def sections(comparisons: Sequence[Comparison], against: str) -> Iterator[Sectio
         parts = [
             part for part in parts if not (isinstance(part.content, pd.DataFrame) and part.content.empty)
         ]
-        yield Section(
-            re.sub(r"\W", "-", track + number), TRACK_NAMES.get(track, track) + number, notes, parts
-        )
+        yield Section(re.sub(r"\W", "-", name + number), title, notes, parts)
 
 
 def _results(comparison: Comparison, reference: Row, published: bool, styles: Styles) -> Iterator[Part]:
@@ -91,7 +92,10 @@ def _results(comparison: Comparison, reference: Row, published: bool, styles: St
     alike = [row for row in rows if row.values("last") and tables.hardware(row) == machine]
     if (
         machine
-        and len(sized := [row for row in alike if all("disclosure" in it.results for it in row.runs)]) > 1
+        and len(
+            sized := [row for row in alike if all("state_mb" in it.results["disclosure"] for it in row.runs)]
+        )
+        > 1
     ):
         note = f"The rows that ran on {machine}. The line is the frontier."
         yield Part(

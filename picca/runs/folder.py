@@ -13,7 +13,8 @@ from picca.errors import PiccaError, first_line
 from picca.files import write_atomically, write_json
 from picca.runs.migration import migrate
 
-RESULTS_FORMAT_VERSION = 1
+RESULTS_FORMAT_VERSION = 2
+OUTDATED = ".outdated"  # A grid moves the runs that it trains again into a folder of this name.
 
 
 class RunFolder:
@@ -93,19 +94,19 @@ class RunFolder:
             raise PiccaError(
                 f"{self.results} has format version {version}, from a newer picca. Upgrade picca."
             )
-        if "matrix" not in results:
+        if not {"matrix", "config", "commit"} <= results.keys():
             raise PiccaError(f"{self.results} does not hold a run's results.")
         return migrate("results", results)
 
 
 def find_runs(folders: Sequence[Path]) -> list[RunFolder]:
-    """The runs under `folders`, at any depth. A folder with only a results.json counts."""
+    """The runs under `folders`, but for those set aside. A folder with only a results.json counts."""
     found = {}
     for folder in folders:
         if not folder.is_dir():
             raise PiccaError(f"{folder} is not a folder.")
         marks = (mark for name in ("results.json", "checkpoints") for mark in folder.rglob(name))
         for run in (RunFolder(path) for path in sorted({mark.parent for mark in marks})):
-            if run.finished or run.config.exists():
+            if (run.finished or run.config.exists()) and OUTDATED not in run.path.relative_to(folder).parts:
                 found[run.path.resolve()] = run
     return list(found.values())

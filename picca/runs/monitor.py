@@ -55,6 +55,8 @@ class _MainMonitor(Monitor):
     def evaluation(self, tasks_trained: int, evaluation: Evaluation) -> None:
         scores = {task: each["score"] for task, each in evaluation.scores.items()}
         title = f"After {self._subject}" if tasks_trained else "Zero-shot"
+        if not scores:
+            return
         log.info("%s: %s", title, ", ".join(f"{task} {score:.1f}" for task, score in scores.items()))
         row = {
             f"eval/{key}/{task}": value

@@ -6,13 +6,16 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+from picca.runs.fingerprint import split_digests, task_digest
 from picca.runs.folder import RESULTS_FORMAT_VERSION
+from picca.runs.leaks import leaked_rows
 from picca.tracks.kinds import outline, without_rows
 from picca.tracks.task import Scores, Task
 from picca.tracks.track import Track
 
 log = logging.getLogger(__name__)
 
+LEAK = "some test images were trained on"
 RESCORING_TOLERANCE = 0.5  # points
 
 
@@ -66,7 +69,8 @@ def summarise(
     metrics |= protocol.measure(matrix, [len(task.splits.test) for task in track.tasks])
     metrics["pd"] = statistics.fmean(scores["pd"] for scores in held_out.values()) if held_out else None
 
-    departures = track.departures()
+    leaks = leaked_rows(track)
+    departures = track.departures() + [LEAK] * bool(leaks)
     return {
         "format_version": RESULTS_FORMAT_VERSION,
         "track": track.settings.name,
@@ -90,8 +94,10 @@ def summarise(
         "steps": history.steps,
         "comparable": not departures,
         "departures": departures,
+        "leaks": leaks,
         "split_sizes": track.describe(),
         "data": described_data(track),
+        "task_digests": {task.name: task_digest(task) for task in track.tasks},
         "timing": {
             "seconds_per_step": statistics.median(history.step_seconds) if history.step_seconds else None,
             "training_seconds": sum(history.step_seconds),
@@ -106,10 +112,9 @@ def summarise(
 
 
 def described_data(track: Track) -> dict[str, Any]:
-    fingerprints = track.fingerprints()
     return {
         name: {
-            "fingerprints": fingerprints[name],
+            "fingerprints": split_digests(dataset),
             "skipped_images": sum(split.pack.skipped for split in dataset.splits.values()),
             "card": dataset.card,
         }

@@ -65,18 +65,6 @@ def continued_config(path: Path, asked: dict[str, Any], overrides: Sequence[str]
     return config | {"continue_from": str(path), "earlier_settings": earlier_settings or None}
 
 
-def check_same_experiment(folder: RunFolder, saved: dict[str, Any], asked: dict[str, Any]) -> None:
-    """Refuse a folder that holds another experiment. The same command, as after a requeue, resumes."""
-    before, now = defining(saved), defining(asked)
-    changed = [key for key in {**before, **now} if before.get(key) != now.get(key)]
-    if changed:
-        differences = ", ".join(f"{key}={before.get(key)}, not {now.get(key)}" for key in changed[:5])
-        raise PiccaError(
-            f"{folder.path} holds {'a finished' if folder.finished else 'an unfinished'} run of another "
-            f"experiment ({differences}). Choose another hydra.run.dir."
-        )
-
-
 def with_overrides(config: dict[str, Any], asked: dict[str, Any], keys: Sequence[str]) -> dict[str, Any]:
     """`config`, changed in place to have `asked`'s values under these keys."""
     for leaf, value in leaves(asked):

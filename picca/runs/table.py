@@ -6,6 +6,7 @@ import pandas as pd
 
 from picca.runs.disclosure import caveat_suffix, disclosure_line
 from picca.runs.labels import run_label
+from picca.runs.marks import marks
 
 METRIC_LABELS = {
     "transfer": "Transfer",
@@ -39,7 +40,7 @@ def closing_table(results: dict[str, Any]) -> str:
         for name, scores in results["held_out"].items()
     ]
     blocks = [
-        f"{run_label(results['config'])}{caveat_suffix(results)} on {results['track']}, "
+        f"{run_label(results['config'])}{caveat_suffix(results)}{marks([results])} on {results['track']}, "
         f"backbone {results['backbone']}, seed {results['seed']}",
         score_matrix(results).to_string(float_format="{:.1f}".format, na_rep=""),
         "\n".join(held_out),
@@ -62,6 +63,10 @@ def caveats(results: dict[str, Any]) -> list[str]:
         found.append("Not continual: all tasks were trained at once.")
     if results["config"]["track"]["score_on"] != "test":
         found.append("The scores are on validation rows.")
+    if leaks := [f"{count:,} of {name}" for name, count in results["leaks"].items()]:
+        found.append(f"The scores are inflated by rows whose image was trained on: {', '.join(leaks)}.")
+    if not any(sizes["test"] for sizes in results["split_sizes"].values()):
+        found.append("There is no score, because no set has test images.")
     if not results["comparable"]:
         found.append("Not comparable with published results: see `departures` in results.json.")
     return found

@@ -5,16 +5,13 @@ import re
 from pathlib import Path
 from typing import Any
 
-from torch import Tensor
-
 from picca.errors import PiccaError
-from picca.models.encoder import same_backbone
 from picca.runs.migration import migrate
 from picca.storage import DamagedFileError, load_state, save_state
 
 log = logging.getLogger(__name__)
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 KEPT_INSIDE_TASKS = 2
 _NAME = re.compile(r"task-(\d+)-(?:end|step-(\d+))\.safetensors")
 
@@ -68,9 +65,3 @@ class Checkpoints:
 
 def _read(path: Path) -> dict[str, Any]:
     return migrate("checkpoint", load_state(path, FORMAT_VERSION))
-
-
-def check_backbone(state: dict[str, Any], signature: Tensor, run: Path) -> None:
-    """Refuse a checkpoint of `run` that was trained on other pretrained weights."""
-    if not same_backbone(state["inputs"]["backbone"], signature):
-        raise PiccaError(f"The backbone's weights have changed since {run} ran. Put them back.")

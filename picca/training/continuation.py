@@ -6,17 +6,15 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from torch import Tensor
-
 from picca.errors import PiccaError
 from picca.files import write_atomically, write_json
+from picca.runs.fingerprint import Fingerprint, listed, task_digest
 from picca.runs.folder import RunFolder
 from picca.runs.migration import migrate
-from picca.runs.results import Evaluation, History, stored_tasks, summarise, warn_if_rescored
+from picca.runs.results import LEAK, Evaluation, History, stored_tasks, summarise, warn_if_rescored
 from picca.tracks.classification import Classification
-from picca.tracks.task import Task
 from picca.tracks.track import Track
-from picca.training.checkpoints import Checkpoints, check_backbone
+from picca.training.checkpoints import Checkpoints
 
 log = logging.getLogger(__name__)
 
@@ -37,16 +35,43 @@ class EarlierRun:
             return None
         return self._checkpoints.load_task_end(finished)
 
-    def check(self, track: Track, backbone: Tensor, finished: int) -> None:
-        """`finished` counts the new run's tasks. Past the old ones, it no longer needs the old folder."""
-        for old, task in zip(self.tasks, track.tasks, strict=False):
-            self._check_classes(old, task, gone=task.dataset not in track.datasets)
-        for name in track.tested_otherwise(self.results["data"]):
-            log.warning(
-                "%s has changed since %s ran. It may now test on rows that were trained on.", name, self.path
+    def check_data(self, track: Track, now: Fingerprint) -> None:
+        """Refuse to pass changed rows off as learnt: only the new tasks will be trained on."""
+        then, digests = Fingerprint.of_results(self.results), self.results["task_digests"]
+        old_tasks = track.tasks[: len(self.tasks)]
+        rewritten = {task.dataset for task in old_tasks if task_digest(task) != digests.get(task.name)}
+        extended = {task.dataset for task in track.tasks[len(self.tasks) :]} - rewritten
+        changes = [
+            change
+            for change in Fingerprint(data=now.data).changes_since(then)
+            if change.name in {task.dataset for task in old_tasks}
+            and (change.name not in extended or change.detail == "templates")
+        ]
+        if changes:
+            raise PiccaError(
+                f"Changed since {self.path} ran: {listed(changes)}. Continuing learns only the new tasks. "
+                "Start a new run, or put the old data back and prepare the new rows as a set of their own."
             )
-        if finished < len(self.tasks):
-            check_backbone(self._checkpoints.load_task_end(len(self.tasks)), backbone, self.path)
+        for task in self.tasks if not self.results["class_names_recorded"] else ():
+            if isinstance(task, Classification) and task.dataset not in track.datasets:
+                raise PiccaError(
+                    f"{self.path} does not record the class names of {task.dataset}. Put its test split back."
+                )
+
+    def fingerprint(self) -> Fingerprint:
+        """The weights and the code that the old tasks were learnt with."""
+        last = Fingerprint.of_checkpoint(self._checkpoints.load_task_end(len(self.tasks)))
+        then = Fingerprint.of_results(self.results)
+        return Fingerprint(weights=then.weights, signature=last.signature, code=then.code)
+
+    def other_outside_data(self, now: Fingerprint) -> dict[str, str]:
+        """Outside data may grow with the tasks, as generated images do. The results name each version."""
+        then = self.results["outside_data"]
+        return {
+            name if name not in now.outside_data else f"{name}, for the first {len(self.tasks)} tasks": digest
+            for name, digest in then.items()
+            if now.outside_data.get(name) != digest
+        }
 
     def summarise(
         self, history: History, track: Track, config: dict[str, Any], seconds: float, continual: bool
@@ -58,6 +83,13 @@ class EarlierRun:
         for task in self.tasks:
             then = self.results["split_sizes"][task.name]
             results["split_sizes"][task.name] |= {split: then[split] for split in ("train", "val")}
+            if task.name in self.results["task_digests"]:
+                results["task_digests"][task.name] = self.results["task_digests"][task.name]
+        # The old training rows may be gone, and then only the earlier run could count their leaks.
+        for name in self.results["leaks"].keys() & results["split_sizes"].keys():
+            results["leaks"][name] = max(self.results["leaks"][name], results["leaks"].get(name, 0))
+        if results["leaks"] and LEAK not in results["departures"]:
+            results["departures"].append(LEAK)
         for name, then in self.results["data"].items():
             if name in config["track"]["tasks"]:
                 now = results["data"].setdefault(name, then)
@@ -80,18 +112,6 @@ class EarlierRun:
         for name in scores.keys() & evaluation.scores.keys():
             warn_if_rescored(self.path, name, scores[name]["score"], evaluation.scores[name]["score"])
         return replace(evaluation, scores=scores | evaluation.scores)
-
-    def _check_classes(self, old: Task, task: Task, gone: bool) -> None:
-        if not isinstance(old, Classification):
-            return
-        if not self.results["class_names_recorded"] and gone:
-            raise PiccaError(
-                f"{self.path} does not record the class names of {old.dataset}. Put its test split back."
-            )
-        named = self.results["class_names_recorded"]
-        now = list(getattr(task, "classes", ()))
-        if len(now) != len(old.classes) or (named and now != list(old.classes)):
-            raise PiccaError(f"The classes of {old.name} have changed since {self.path} ran. Put them back.")
 
 
 def hand_over(earlier: RunFolder, folder: RunFolder) -> None:

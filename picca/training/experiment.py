@@ -1,25 +1,23 @@
 """Everything that defines a run, as plain typed values."""
 
-import logging
-from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from picca.config_keys import defining
 from picca.data.datasets import DataSettings
 from picca.errors import PiccaError, did_you_mean
 from picca.evaluation.evaluator import DriftSettings
 from picca.methods.base import Method, MethodSettings
 from picca.models.adapters import AdapterSettings
 from picca.models.backbones import BackboneSettings
-from picca.plugins import code_fingerprint
+from picca.runs.code_version import code_version
+from picca.runs.fingerprint import Fingerprint
 from picca.runs.wandb_log import LoggerSettings
 from picca.settings import Settings
 from picca.tracks.protocols import protocol_of
 from picca.tracks.settings import OrderSettings, TrackSettings
 from picca.training.settings import TrainerSettings
-
-log = logging.getLogger(__name__)
 
 
 class RunSettings(Settings):
@@ -65,14 +63,10 @@ class Experiment:
                 + did_you_mean(objective, protocol.metric_names)
             )
 
-    def code_versions(self, earlier: Sequence[str] = (), run: Path | None = None) -> list[str]:
-        """Fingerprints of the user's own code: the `earlier` ones of `run`, and then the present one."""
-        present = code_fingerprint(self.method, type(protocol_of(self.settings.track)))
-        if present is None or [present] == list(earlier[-1:]):
-            return list(earlier)
-        if earlier:
-            log.warning("Your method's or protocol's code has changed since %s was trained.", run)
-        return [*earlier, present]
+    def fingerprint(self) -> Fingerprint:
+        """The part of its fingerprint that needs no data or weights: the settings and the code."""
+        code = code_version(self.method, type(protocol_of(self.settings.track)))
+        return Fingerprint(settings=defining(self.config()), code=[code])
 
     def config(self) -> dict[str, Any]:
         """Every setting, defaults included, as JSON values."""

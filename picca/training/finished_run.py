@@ -1,5 +1,6 @@
 """A finished run's model and method, rebuilt from its folder. No data is needed."""
 
+import logging
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -14,16 +15,19 @@ from picca.methods.base import Method
 from picca.models.backbones import load_backbone
 from picca.models.encoder import DualEncoder, same_backbone
 from picca.models.shortcuts.stock import modified_modules
+from picca.runs.fingerprint import Fingerprint
 from picca.runs.folder import RunFolder
 from picca.runs.results import stored_tasks
 from picca.seeds import torch_generator
 from picca.tracks.classification import Classification
 from picca.tracks.task import Task
 from picca.tracks.track import Track
-from picca.training.checkpoints import Checkpoints, check_backbone
+from picca.training.checkpoints import Checkpoints
 from picca.training.config import build_experiment
 from picca.training.experiment import RunSettings
 from picca.training.run import build_learner
+
+log = logging.getLogger(__name__)
 
 OWN_LOGITS = "its own logits"
 HOOKS_THAT_SCORE = ("modify_model", "grow", "route", "project", "logits", "score")  # the others only train
@@ -45,7 +49,9 @@ class FinishedRun:
             raise PiccaError(f"{path} is unfinished. Go on with `picca-train resume={path}`.")
         self.settings: RunSettings = experiment.settings
         self.results = self.folder.read_results()
-        experiment.code_versions(self.results["code"], path)  # warns of a change
+        then, now = Fingerprint.of_results(self.results).code[-1], experiment.fingerprint().code[-1]
+        if then.own and then.own != now.own:
+            log.warning("Your method's or protocol's code has changed since %s was trained.", path)
         tasks = stored_tasks(self.results)
         self._needs_method = bool(self.results["modified_modules"]) or any(
             map(experiment.method.overrides, HOOKS_THAT_SCORE)
@@ -67,7 +73,12 @@ class FinishedRun:
 
     def advance(self, finished_tasks: int) -> Model:
         state = Checkpoints(self.folder.checkpoints).load_task_end(finished_tasks)
-        check_backbone(state, self.model.encoder.signature, self.folder.path)
+        if Fingerprint(signature=self.model.encoder.signature).changes_since(
+            Fingerprint.of_checkpoint(state)
+        ):
+            raise PiccaError(
+                f"The backbone's weights have changed since {self.folder.path} ran. Put them back."
+            )
         self._learner.grow_to(finished_tasks)
         self._learner.load_state_dict(state if self._needs_method else state | {"method": {}})
         return self.model

@@ -3,6 +3,8 @@
 import logging
 import time
 from contextlib import ExitStack
+from dataclasses import replace
+from pathlib import Path
 from typing import Any
 
 from picca.distributed.devices import use_deterministic_kernels
@@ -13,14 +15,15 @@ from picca.evaluation.embedder import ShardedEmbedder
 from picca.evaluation.evaluator import Evaluator
 from picca.methods.base import MethodContext
 from picca.models.backbones import load_backbone
-from picca.models.encoder import DualEncoder, same_backbone
+from picca.models.encoder import DualEncoder
 from picca.models.shortcuts.memo import MEMO
 from picca.models.shortcuts.stock import modified_modules
 from picca.runs.disclosure import declared
+from picca.runs.fingerprint import Fingerprint, listed, opened_data
 from picca.runs.folder import RunFolder
 from picca.runs.monitor import Monitor, monitor_run
 from picca.runs.provenance import provenance, reset_peak_memory
-from picca.runs.results import described_data, summarise
+from picca.runs.results import summarise
 from picca.seeds import seeded
 from picca.storage import save_state
 from picca.tracks.task import Task
@@ -46,10 +49,16 @@ def run_experiment(experiment: Experiment, folder: RunFolder, world: World) -> d
     settings, options = experiment.settings, experiment.settings.trainer
     earlier = open_earlier_run(experiment.settings.continue_from, folder)
     track = open_track(experiment, earlier)
+    checkpoints = Checkpoints(folder.checkpoints)
+    saved = checkpoints.load_latest()
+    began_in = saved["precision"] if saved else earlier and earlier.results["hardware"]["precision"]
     reset_peak_memory(world.device)
+    if world.device.type == "cpu":
+        keep_freed_memory()
     backbone = load_backbone(settings.backbone)
     weights = backbone.fingerprint()
-    learner = build_learner(experiment, track, world, DualEncoder(backbone, settings.adapter, settings.seed))
+    encoder = DualEncoder(backbone, settings.adapter, settings.seed)
+    learner = build_learner(_with_precision(experiment, began_in), track, world, encoder)
     embedder = ShardedEmbedder(
         learner.encoder,
         world,
@@ -58,36 +67,36 @@ def run_experiment(experiment: Experiment, folder: RunFolder, world: World) -> d
         options.eval_cache_gb,
         stop,
     )
-    inputs: dict[str, Any] = {
-        "data": track.fingerprints(),
-        "templates": track.own_templates(),
-        "backbone": learner.encoder.signature,
-        "outside": learner.method.run.outside,
-    }
-    checkpoints = Checkpoints(folder.checkpoints)
-    saved = checkpoints.load_latest()
-    if earlier and not saved:
-        inputs["code"] = experiment.code_versions(earlier.results.get("code", ()), earlier.path)
-    else:
-        inputs["code"] = experiment.code_versions(
-            saved["inputs"].get("code", ()) if saved else (), folder.path
-        )
+    fingerprint = replace(
+        experiment.fingerprint(),
+        data=opened_data(track.datasets),
+        outside_data=learner.method.run.outside,
+        weights=weights,
+        signature=learner.encoder.signature,
+    )
+    if saved:
+        fingerprint = _going_on(fingerprint, Fingerprint.of_checkpoint(saved), folder.path)
+    elif earlier:
+        earlier.check_data(track, fingerprint)
+        fingerprint = _going_on(fingerprint, earlier.fingerprint(), earlier.path)
+    precision = "bf16" if learner.encoder.bf16 else "fp32"
     earlier_seconds = saved["seconds"] if saved else 0.0
-    if earlier:
-        earlier.check(track, learner.encoder.signature, saved["position"]["finished_tasks"] if saved else 0)
 
     def seconds() -> float:
         return earlier_seconds + time.perf_counter() - started
 
     def save(state: dict[str, Any], finished_tasks: int, step: int) -> None:
-        checkpoints.save({**state, "inputs": inputs, "seconds": seconds()}, finished_tasks, step)
+        checkpoints.save(
+            state | {"fingerprint": fingerprint.state_dict(), "precision": precision, "seconds": seconds()},
+            finished_tasks,
+            step,
+        )
 
     evaluator = Evaluator(track, learner.method, embedder, settings.drift)
     trainer = Trainer(
         track, learner, embedder, evaluator, options, settings.seed, world, Monitor(), save, earlier
     )
     if saved:
-        _check_same_inputs(saved["inputs"], inputs)
         trainer.load_state_dict(saved)
 
     with ExitStack() as stack:
@@ -100,32 +109,19 @@ def run_experiment(experiment: Experiment, folder: RunFolder, world: World) -> d
         history = trainer.run()
         summary = earlier.summarise if earlier else summarise
         results = summary(history, track, experiment.config(), seconds(), learner.method.continual)
-        results |= {"weights": weights, "outside_data": inputs["outside"]}
-        results |= {"code": inputs["code"], "modified_modules": modified_modules(learner.encoder.model)}
+        earlier_outside = earlier.other_outside_data(fingerprint) if earlier else {}
+        results |= {"weights": weights, "outside_data": {**earlier_outside, **fingerprint.outside_data}}
+        results["code"] = [version._asdict() for version in fingerprint.code]
+        results["modified_modules"] = modified_modules(learner.encoder.model)
         disclosure = declared(experiment.method, experiment.method_settings, track.protocol, settings.data)
         results["disclosure"] = disclosure | {"state_mb": list(map(history.state_mb.get, results["tasks"]))}
-        results |= provenance(world.device, world.size, "bf16" if learner.encoder.bf16 else "fp32")
+        results |= provenance(world.device, world.size, precision)
         if world.is_main:
             if (certificate := learner.method.certificate()) is not None:
                 save_state(folder.certificate, certificate, CERTIFICATE_FORMAT_VERSION)
             folder.write_results(results)
             trainer.monitor.results(results)
     return results
-
-
-def has_the_inputs_of(experiment: Experiment, results: dict[str, Any]) -> bool:
-    """Whether its data, weights and code are now, by content, those that gave `results`."""
-    settings, track = experiment.settings, open_track(experiment)
-    weights = (backbone := load_backbone(settings.backbone)).fingerprint()
-    encoder = DualEncoder(backbone, settings.adapter, settings.seed)
-    outside = build_learner(experiment, track, World(encoder.device), encoder).method.run.outside
-    now = {
-        "data": described_data(track),
-        "weights": weights,
-        "outside_data": outside,
-        "code": experiment.code_versions(),
-    }
-    return all(results.get(key) == value for key, value in now.items())
 
 
 def build_learner(
@@ -136,8 +132,6 @@ def build_learner(
     use_deterministic_kernels(settings.trainer.deterministic)
     encoder.to(world.device).use_precision(settings.trainer.precision)
     MEMO.budget_gb = settings.trainer.memo_gb
-    if world.device.type == "cpu":
-        keep_freed_memory()
 
     def steps_for(task: Task) -> int:
         return task_steps(task, settings.trainer)
@@ -160,17 +154,19 @@ def data_workers(trainer: TrainerSettings, world: World) -> int:
     return 0 if world.device.type == "cpu" else min(16, max(1, world.own_cores() - 1))
 
 
-def _check_same_inputs(saved: dict[str, Any], now: dict[str, Any]) -> None:
-    changed = [name for name, fingerprints in now["data"].items() if saved["data"].get(name) != fingerprints]
-    changed += [
-        f"the templates of {name}"
-        for name, templates in saved.get("templates", {}).items()
-        if now["templates"][name] != templates
-    ]
-    changed += [name for name, it in saved.get("outside", {}).items() if now["outside"].get(name, it) != it]
-    if not same_backbone(saved["backbone"], now["backbone"]):
-        changed.append("the backbone's weights")
-    if changed:
-        raise PiccaError(
-            f"Changed since this run began: {', '.join(changed)}. Put them back, or start a new run."
-        )
+def _with_precision(experiment: Experiment, began_in: str | None) -> Experiment:
+    """`auto` is resolved once, so that all of a run is trained in the precision that it records."""
+    if began_in is None or experiment.settings.trainer.precision != "auto":
+        return experiment
+    trainer = experiment.settings.trainer.model_copy(update={"precision": began_in})
+    return replace(experiment, settings=experiment.settings.model_copy(update={"trainer": trainer}))
+
+
+def _going_on(now: Fingerprint, then: Fingerprint, run: Path) -> Fingerprint:
+    """The fingerprint of a run that goes on from `then`. Only its code may have changed, and is recorded."""
+    changes = now.changes_since(then)
+    if refused := [change for change in changes if change.part != "code"]:
+        raise PiccaError(f"Changed since {run} began: {listed(refused)}. Put them back, or start a new run.")
+    if changes:
+        log.warning("The code has changed since %s began. The results will record each version.", run)
+    return replace(now, code=now.code_after(then))

@@ -105,12 +105,15 @@ def test_eval_cannot_replace_a_runs_results(trained):
     assert "matrix" in runs.results(trained)
 
 
-def test_eval_warns_if_a_runs_data_has_changed(trained, data_root, tmp_path, capsys):
+def test_eval_scores_new_test_rows_and_refuses_a_new_split(trained, data_root, tmp_path, capsys):
     changed = shutil.copytree(data_root, tmp_path / "changed")
-    toy_data.write_classification(changed / "cool", ["blue", "green", "black", "white"])
+    classes = ["green", "blue", "black", "white"]
+    toy_data.write_classification(changed / "cool", classes, sizes=[("test", 8)])
     runs.picca("eval", trained, f"data.root={changed}")
-    printed = "".join(capsys.readouterr())
-    assert "cool has changed since the run" in printed and "warm has changed" not in printed
+    assert "Changed since: the test rows of cool." in capsys.readouterr().err
+    toy_data.write_classification(changed / "cool", classes, sizes=[("train", 8), ("test", 30)])
+    with pytest.raises(SystemExit, match="cool has other training and test rows"):
+        runs.picca("eval", trained, f"data.root={changed}")
 
 
 def test_audit(trained, data_root, tmp_path):

@@ -43,12 +43,13 @@ def test_the_state_is_what_is_stored_beyond_the_backbone(folder):
 def test_results_without_a_disclosure_get_the_methods_own_and_no_size(folder):
     results = json.loads((folder / "rail/results.json").read_text())
     del results["disclosure"]
+    results |= {"format_version": 1, "code": []}
     assert (
         disclosure_cells([migrate("results", results)]).items()
         >= {"Keeps": "features", "State, MB": "not recorded"}.items()
     )
     results["config"]["method"]["_target_"] = "mine.Mine"
-    assert set(disclosure_cells([results]).values()) == {"not declared", "not recorded"}
+    assert set(disclosure_cells([migrate("results", results)]).values()) == {"not declared", "not recorded"}
 
 
 @pytest.mark.parametrize(

@@ -153,7 +153,7 @@ def test_so_are_its_own_folder_changed_classes_an_unfinished_run_and_joint_train
     with pytest.raises(PiccaError, match="untouched"):
         runs.run(short, more(short))
     toy_data.write_classification(root / "warm", ["yellow", "red", "white"])
-    with pytest.raises(PiccaError, match="classes of warm have changed"):
+    with pytest.raises(PiccaError, match=r"Changed since .* the training rows of warm"):
         runs.run(tmp_path / "a", more(short))
     (short / "results.json").unlink()
     with pytest.raises(PiccaError, match="unfinished"):

@@ -111,7 +111,7 @@ def test_a_finished_run_is_never_overwritten(overrides, reference):
 def test_data_may_move_but_not_change(halfway, reference, data_root, tmp_path):
     changed, moved = (shutil.copytree(data_root, tmp_path / name) for name in ("changed", "moved"))
     toy_data.write_classification(changed / "cool", ["blue", "green", "black", "white"])
-    with pytest.raises(PiccaError, match="Changed since this run began: cool"):
+    with pytest.raises(PiccaError, match=r"Changed since .* began: the training rows of cool"):
         runs.resume(halfway, f"data.root={changed}")
     (changed / "warm/dataset.json").write_text('{"templates": ["a {} thing."]}')
     with pytest.raises(PiccaError, match="the templates of warm"):

@@ -14,8 +14,31 @@ from picca.tracks.protocols import PROTOCOLS, Protocol
 
 
 def migrate_results(results: dict[str, Any]) -> dict[str, Any]:
-    absent = {"weights": None, "outside_data": {}, "code": [], "modified_modules": [], "inherited_tasks": 0}
-    results = absent | {"class_names_recorded": "outline" in results} | results
+    return _from_version_1(results) if results["format_version"] == 1 else results
+
+
+def unrecorded_code(commit: str | None, own_digests: list[str]) -> list[dict[str, Any]]:
+    """Version 1 has no digest of picca's own code, so its commit stands in, if that is known."""
+    picca = f"commit {commit[:7]}{'-dirty' * commit.endswith('-dirty')}" if commit else "unrecorded"
+    versions = [f"{picca}+{own}" for own in own_digests] or [picca]
+    return [{"picca": version, "own": None, "revision": 1} for version in versions]
+
+
+def _from_version_1(results: dict[str, Any]) -> dict[str, Any]:
+    absent: dict[str, Any] = {
+        "weights": None,
+        "outside_data": {},
+        "modified_modules": [],
+        "inherited_tasks": 0,
+    }
+    absent |= {
+        "class_names_recorded": "outline" in results,
+        "leaks": {},
+        "task_digests": {},
+        "all_classes": {},
+    }
+    code = unrecorded_code(results["commit"], results.get("code", []))
+    results = absent | results | {"format_version": 2, "code": code}
     if "outline" not in results:
         results["outline"] = _reconstructed_outline(results)
     if "disclosure" not in results:

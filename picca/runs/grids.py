@@ -1,6 +1,7 @@
-"""A run that several grids share is trained once. The other grids get a copy of its folder."""
+"""The folder that holds all grids. A run that several share is trained once, and an outdated one is kept."""
 
 import hashlib
+import itertools
 import json
 import os
 import shutil
@@ -9,7 +10,7 @@ from typing import Any
 
 from picca.config_keys import defining
 from picca.files import make_folder, write_atomically
-from picca.runs.folder import RunFolder
+from picca.runs.folder import OUTDATED, RunFolder
 
 INDEX = ".finished"
 # These leave the model as it is, but not the times, the memory or the step log that a grid may be after.
@@ -26,16 +27,17 @@ def run_key(config: dict[str, Any]) -> str:
     ]
 
 
-class Twins:
+class Grids:
     def __init__(self, grids: Path) -> None:
         """`grids` holds a folder for each grid."""
         self._grids = grids.expanduser().absolute()
 
     def find(self, config: dict[str, Any]) -> RunFolder | None:
+        """The run of these settings that a grid last finished. Its data or code may have changed since."""
         if not (entry := self._grids / INDEX / run_key(config)).is_file():
             return None
-        twin = RunFolder(self._grids / entry.read_text(encoding="utf-8"))
-        return twin if twin.finished and run_key(twin.read_config()) == entry.name else None
+        duplicate = RunFolder(self._grids / entry.read_text(encoding="utf-8"))
+        return duplicate if duplicate.finished and run_key(duplicate.read_config()) == entry.name else None
 
     def add(self, folder: RunFolder, config: dict[str, Any]) -> None:
         make_folder(self._grids / INDEX)
@@ -44,13 +46,21 @@ class Twins:
         )
 
 
-def copy_run(twin: RunFolder, folder: RunFolder, label: str | None) -> None:
+def set_aside(folder: RunFolder) -> Path:
+    """Move a run to where reports do not look, and return that place."""
+    places = (folder.path.parent / OUTDATED / f"{folder.path.name}.{count}" for count in itertools.count(1))
+    place = next(place for place in places if not place.exists())
+    make_folder(place.parent)
+    return folder.path.rename(place)
+
+
+def copy_run(duplicate: RunFolder, folder: RunFolder, label: str | None) -> None:
     """Checkpoints are hard links where the disk has them, so either folder may be removed."""
-    for file in twin.checkpoints.glob("*.safetensors"):
+    for file in duplicate.checkpoints.glob("*.safetensors"):
         _link(file, folder.checkpoints / file.name)
-    for file in filter(Path.exists, (twin.steps, twin.certificate)):
+    for file in filter(Path.exists, (duplicate.steps, duplicate.certificate)):
         shutil.copy(file, folder.path)
-    results = twin.read_results()
+    results = duplicate.read_results()
     folder.write_results(results | {"config": results["config"] | {"label": label}})
 
 
