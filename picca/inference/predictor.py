@@ -8,6 +8,7 @@ from torch import Tensor
 
 from picca.data.prompts import check_templates
 from picca.errors import PiccaError, did_you_mean
+from picca.evaluation.embedder import ShardedEmbedder
 from picca.evaluation.scoring import Scorer
 from picca.inference.choices import learnt_choices, named_choices
 from picca.inference.image_files import ImageSource, as_rows
@@ -27,6 +28,10 @@ class Predictor:
 
     def __init__(self, scorer: Scorer, tasks: Sequence[Task], needs_task_id: bool = False) -> None:
         self._scorer, self._tasks, self._needs_task_id = scorer, {it.name: it for it in tasks}, needs_task_id
+
+    @property
+    def embedder(self) -> ShardedEmbedder:
+        return self._scorer.embedder
 
     @property
     def tasks(self) -> list[str]:

@@ -32,7 +32,7 @@ class PhotoStream:
 
     def predict(self, predictor: Predictor, **options: Any) -> Iterator[tuple[Path, list[Prediction]]]:
         """Each readable photo with its classes. `options` are those of `Predictor.predict`."""
-        embedder = predictor._scorer.embedder
+        embedder = predictor.embedder
         crops = self._crops(ImageTransform(embedder.encoder.preprocess))
         with embedder.fixed_weights():  # within this, each class's prompts are embedded only once
             while batch := list(islice(crops, BATCH_SIZE)):
