@@ -1,31 +1,44 @@
 """Cutting one data set into tasks: by concept for ConStruct-VL, by year for TiC."""
 
+from collections import Counter
 from collections.abc import Sequence
 
+import numpy as np
+
 from picca.data.datasets import Dataset
+from picca.data.names import spelling
 from picca.data.split import Split
 from picca.errors import PiccaError
+from picca.tracks.task import Task
 
 Parts = dict[str, dict[str, Split]]  # task name -> split name -> rows
 
 
 def by_concept(dataset: Dataset, concepts: Sequence[str] | None) -> Parts:
-    """A data set without a `concept` column is one task."""
+    """A concept in several spellings is one task. A data set without a `concept` column is one task too."""
     if "concept" not in dataset.schema.columns:
         return {dataset.name: dataset.splits}
-    present = list(dict.fromkeys(name for split in dataset.splits.values() for name in split.pack.concepts))
+    present: dict[str, str] = {}
+    # The test split names the tasks, since it alone is always opened.
+    for split in sorted(dataset.splits, key=lambda split: split != "test"):
+        for name in dataset.splits[split].pack.concepts:
+            present.setdefault(spelling(name), name)
+    in_order = dict.fromkeys(
+        spelling(name) for rows in dataset.splits.values() for name in rows.pack.concepts
+    )
+    names = [present[key] for key in in_order]
 
     def rows_of(concept: str, split: Split) -> Split:
-        known = split.pack.concepts
-        return split.select(split.groups == (known.index(concept) if concept in known else -1))
+        numbers = [at for at, name in enumerate(split.pack.concepts) if spelling(name) == spelling(concept)]
+        return split.select(np.isin(split.groups, numbers))
 
-    if concepts and len(set(concepts)) < len(concepts):
+    if concepts and len(set(map(spelling, concepts))) < len(concepts):
         raise PiccaError("track.concepts lists a concept twice.")
     parts = {
         concept: {name: rows_of(concept, split) for name, split in dataset.splits.items()}
-        for concept in concepts or present
+        for concept in concepts or names
     }
-    return _none_empty(parts, dataset, f"Set track.concepts to some of: {', '.join(present)}.")
+    return _none_empty(parts, dataset, f"Set track.concepts to some of: {', '.join(names)}.")
 
 
 def by_year(dataset: Dataset, buckets: Sequence[str]) -> Parts:
@@ -48,6 +61,17 @@ def by_year(dataset: Dataset, buckets: Sequence[str]) -> Parts:
         }
     years = ", ".join(map(str, sorted(set(dataset.splits["test"].groups.tolist()))))
     return _none_empty(parts, dataset, f"Set track.buckets to fit its years: {years}.")
+
+
+def rows_left_out(dataset: Dataset, tasks: Sequence[Task]) -> dict[str, int]:
+    """For each year or concept that none of the data set's `tasks` has, the number of its rows."""
+    counts = Counter[str]()
+    for name, split in dataset.splits.items() if {"year", "concept"} & set(dataset.schema.columns) else ():
+        used = np.concatenate([getattr(task.splits, name).groups for task in tasks])
+        groups, sizes = np.unique(split.groups[~np.isin(split.groups, used)], return_counts=True)
+        for group, size in zip(groups.tolist(), sizes.tolist(), strict=True):
+            counts[split.pack.concepts[group] if split.pack.concepts else str(group)] += size
+    return dict(sorted(counts.items()))
 
 
 def _none_empty(parts: Parts, dataset: Dataset, fix: str) -> Parts:

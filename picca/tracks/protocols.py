@@ -90,6 +90,10 @@ class Protocol:
             found.append(f"track.shots is {settings.shots}")
         return found
 
+    def order_departures(self, tasks: Sequence[Task]) -> list[str]:
+        """How the order of the tasks breaks the protocol."""
+        return []
+
 
 class CrossDomain(Protocol):
     """X-TAIL: every task's classes compete in every test, under one template."""
@@ -135,6 +139,10 @@ class ByYear(Protocol):
     def partition(self, dataset: Dataset, settings: TrackSettings) -> list[Task]:
         parts = partitions.by_year(dataset, settings.buckets)
         return [whole_task(name, dataset, splits) for name, splits in parts.items()]
+
+    def order_departures(self, tasks: Sequence[Task]) -> list[str]:
+        buckets = [task.name.rpartition("/")[2] for task in tasks]
+        return [] if buckets == sorted(buckets) else [f"the order is not that of time: {', '.join(buckets)}"]
 
 
 class ClassIncremental(Protocol):

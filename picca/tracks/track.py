@@ -2,7 +2,7 @@
 
 import logging
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
@@ -15,6 +15,7 @@ from picca.errors import PiccaError
 from picca.tracks.class_identity import identify_classes
 from picca.tracks.classification import Classification
 from picca.tracks.kinds import whole_task
+from picca.tracks.partitions import rows_left_out
 from picca.tracks.protocols import PROTOCOLS, Protocol, protocol_of
 from picca.tracks.retrieval import Retrieval
 from picca.tracks.rows import choose_rows
@@ -42,6 +43,8 @@ class Track:
     held_out: list[Task]
     datasets: dict[str, Dataset]
     inherited: int = 0  # leading tasks that an earlier run has learnt. Their rows may be gone
+    # By data set, and then by each year or concept that is in no task.
+    rows_left_out: dict[str, dict[str, int]] = field(default_factory=dict)
 
     @cached_property
     def protocol(self) -> Protocol:
@@ -50,6 +53,7 @@ class Track:
     def departures(self) -> list[str]:
         """Why this run's scores cannot stand beside published ones, whatever its backbone."""
         settings, found = self.settings, self.protocol.departures(self.settings)
+        found += self.protocol.order_departures(self.tasks)
         if settings.score_on != "test":
             found.append("the scores are on validation rows")
         found += [f"track.{key} is set" for key in ("max_test", "templates") if getattr(settings, key)]
@@ -121,19 +125,25 @@ def build_track(
     _check(settings, protocol)
     held_out, datasets = _open(settings, data, needs_train, {task.dataset for task in inherited})
 
-    tasks = {}
+    tasks, left_out = {}, {}
     for name in settings.tasks:
         gone = [task for task in inherited if task.dataset == name and name not in datasets]
-        for task in gone or _partition(datasets[name], protocol, settings, inherited):
-            tasks[task.name] = choose_rows(task, settings, seed, validates)
-    sequence = [tasks[name] for name in order.arrange(list(tasks), settings.rules)]
+        parts = gone or _partition(datasets[name], protocol, settings, inherited)
+        tasks |= {task.name: choose_rows(task, settings, seed, validates) for task in parts}
+        if not gone and (counts := rows_left_out(datasets[name], parts)):
+            left_out[name] = counts
+            listed = ", ".join(f"{count:,} of {group}" for group, count in counts.items())
+            log.warning("%s has %s rows that are in no task: %s.", name, f"{sum(counts.values()):,}", listed)
+    names, as_learnt = order.arrange(list(tasks), settings.rules), [task.name for task in learnt]
+    # Concepts come in the order of their first rows, which is another where only the test split is opened.
+    sequence = [tasks[name] for name in (as_learnt if set(as_learnt) == set(names) else names)]
     _check_sequence(sequence, inherited, needs_train)
     sequence = [_with_templates(task, settings) for task in protocol.label_space(sequence, settings)]
     sequence = identify_classes(sequence, protocol.published, learnt)
 
     unseen = [_held_out_task(datasets[name], learnt) for name in held_out]
     unseen = [choose_rows(task, settings, seed, validates) for task in unseen]
-    return Track(settings, sequence, unseen, datasets, len(inherited))
+    return Track(settings, sequence, unseen, datasets, len(inherited), left_out)
 
 
 def _check(settings: TrackSettings, protocol: Protocol) -> None:

@@ -3,6 +3,7 @@ import pytest
 
 from picca.errors import PiccaError
 from picca.testing import toy_data
+from picca.tracks.track import build_track
 from picca.training.preflight import open_track
 from tests import runs
 
@@ -70,6 +71,50 @@ def test_concepts_and_years_become_tasks(data_root):
         "2011": {2011},
         "2012-13": {2012, 2013},
     }
+
+
+@pytest.mark.parametrize(
+    ("concepts", "names"), [("null", ["color", "size"]), ("[COLOR,size]", ["COLOR", "size"])]
+)
+def test_a_concept_in_two_spellings_is_one_task(concepts, names, tmp_path):
+    def pair(number):
+        return "red", {"positive": "a", "negative": "b", "concept": ("color", "Color", "size")[number % 3]}
+
+    toy_data.write_dataset(tmp_path / "swaps", pair)
+    tasks = track(tmp_path, f"track.concepts={concepts}", "track.held_out=[]", track="construct_vl").tasks
+    assert [(task.name, len(task.splits.test)) for task in tasks] == list(zip(names, [8, 4], strict=True))
+
+
+def test_rows_in_no_task_are_counted_and_said(data_root, caplog):
+    """Of the 30 + 12 rows, 8 + 3 are of 2012, 7 + 3 of 2014, and 12 + 6 about a car."""
+    built = track(data_root, "track.buckets=[2011,2013]", track="tic")
+    assert built.rows_left_out == {"photos": {"2012": 11, "2014": 10}}
+    assert "photos has 21 rows that are in no task: 11 of 2012, 10 of 2014" in caplog.text
+    assert track(data_root, "track.concepts=[hat]", track="construct_vl").rows_left_out == {
+        "swaps": {"car": 18}
+    }
+    assert not track(data_root, track="tic").rows_left_out
+
+
+def test_tic_out_of_time_order_is_a_departure(data_root):
+    forward, backward = (track(data_root, f"order={it}", track="tic") for it in ("default", "reversed"))
+    assert set(backward.departures()) - set(forward.departures()) == {
+        "the order is not that of time: 2013-2014, 2011-12"
+    }
+
+
+def test_a_finished_runs_concepts_keep_their_order_without_the_train_split(tmp_path):
+    for split, concepts in ("train", "ab"), ("test", "ba"):
+        rows = [
+            {"image": toy_data.picture("red", np.random.default_rng(0)), "concept": it} for it in concepts
+        ]
+        toy_data.write_split(
+            tmp_path / f"swaps/{split}.parquet", [{"positive": "x", "negative": "y", **row} for row in rows]
+        )
+    settings = runs.experiment(runs.toy(tmp_path, "track.held_out=[]", track="construct_vl")).settings
+    learnt = build_track(settings.track, settings.order, settings.data).tasks
+    scored = build_track(settings.track, settings.order, settings.data, train=False, learnt=learnt).tasks
+    assert [task.name for task in scored] == ["a", "b"]
 
 
 def test_a_set_that_is_trained_on_is_not_held_out(data_root):
