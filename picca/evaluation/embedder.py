@@ -1,6 +1,6 @@
 """Embedding whole splits without gradient, sharded over the processes."""
 
-from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager, nullcontext
 from functools import partial
 
@@ -15,10 +15,10 @@ from picca.distributed.signals import StopRequest
 from picca.distributed.world import World
 from picca.errors import DivergedError
 from picca.evaluation.image_cache import ImageCache
+from picca.evaluation.text_cache import TextCache
 from picca.models.adapters import merged
 from picca.models.encoder import TEXTS_PER_IMAGE, DualEncoder
 from picca.models.shortcuts.feature_cache import load_images
-from picca.tracks.task import index_distinct
 
 
 class ShardedEmbedder:
@@ -41,7 +41,7 @@ class ShardedEmbedder:
             ImageTransform(encoder.preprocess),
             ImageCache(cache_gb, world.local_size, world.device.type == "cuda"),
         )
-        self._texts: dict[Hashable, dict[str, Tensor]] | None = None  # by route
+        self._texts: TextCache | None = None
 
     @contextmanager
     def fixed_weights(self) -> Iterator[None]:
@@ -50,7 +50,7 @@ class ShardedEmbedder:
             yield
             return
         self.encoder.reuse.check(read_values=True)
-        self._texts = {}
+        self._texts = TextCache(self.encoder.tokenizer)
         try:
             with (
                 self.encoder.inferring(),
@@ -94,19 +94,16 @@ class ShardedEmbedder:
             return self._sharded(run, len(rows), self._batch_size)
 
     def texts(self, texts: Sequence[str]) -> Tensor:
+        def embed(new: list[str]) -> Tensor:
+            def run(batches: list[slice]) -> Iterator[Tensor]:
+                return (self.encoder.encode_texts(new[batch]) for batch in batches)
+
+            return self._sharded(run, len(new), TEXTS_PER_IMAGE * self._batch_size)
+
         with self.fixed_weights():
             assert self._texts is not None
             self.encoder.reuse.check_modules()
-            known = self._texts.setdefault(self.encoder.route, {})
-            new = sorted((text for text in index_distinct(texts)[0] if text not in known), key=len)
-
-            def embed(batches: list[slice]) -> Iterator[Tensor]:
-                return (self.encoder.encode_texts(new[batch]) for batch in batches)
-
-            if new:
-                embedded = self._sharded(embed, len(new), TEXTS_PER_IMAGE * self._batch_size)
-                known.update(zip(new, embedded, strict=True))
-            return torch.stack([known[text] for text in texts])
+            return self._texts.embeddings(texts, self.encoder.route, embed)
 
     def total(self, tensor: Tensor) -> Tensor:
         self._world.sum_(tensor)
