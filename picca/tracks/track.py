@@ -67,27 +67,6 @@ class Track:
             f"{task.name} has no rows to score" for task in self.tasks if not len(task.splits.test)
         ]
 
-    def fingerprints(self) -> dict[str, dict[str, str]]:
-        return {
-            name: {split: rows.pack.fingerprint for split, rows in dataset.splits.items()}
-            for name, dataset in self.datasets.items()
-        }
-
-    def own_templates(self) -> dict[str, list[str] | None]:
-        """Each data set's own templates. They are in its card, which no fingerprint covers."""
-        return {name: dataset.card.get("templates") for name, dataset in self.datasets.items()}
-
-    def tested_otherwise(self, data: dict[str, Any]) -> list[str]:
-        """The data sets whose test rows or templates differ from `data`, that key of a results.json."""
-        fingerprints, templates = self.fingerprints(), self.own_templates()
-        return [
-            name
-            for name, then in data.items()
-            if name in self.datasets
-            and (then["fingerprints"].get("test"), then["card"].get("templates"))
-            != (fingerprints[name].get("test"), templates[name])
-        ]
-
     def describe(self) -> dict[str, dict[str, Any]]:
         """The rows that each task uses, and what its test images are ranked against."""
         described = {}
