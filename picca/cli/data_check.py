@@ -6,10 +6,10 @@ import pandas as pd
 
 from picca.cli import data_target
 from picca.data.datasets import DataSettings
-from picca.data.names import printable
 from picca.data.prepare.checking import Finding, check
 from picca.data.schema import SPLITS
 from picca.errors import PiccaError
+from picca.printing import valid_text
 
 
 def run(options: Namespace) -> None:
@@ -22,7 +22,7 @@ def run(options: Namespace) -> None:
     print(table.to_string())
     for finding in findings:
         if finding.notes:
-            print(f"\n{finding.name}:", *map(printable, finding.notes), sep="\n  ")
+            print(f"\n{finding.name}:", *map(valid_text, finding.notes), sep="\n  ")
     if unusable := [finding.name for finding in findings if finding.status in ("missing", "broken")]:
         raise PiccaError(f"Not ready in {options.root}: {', '.join(unusable)}.")
 

@@ -11,7 +11,6 @@ from pathlib import Path
 from picca.cli import data_target
 from picca.cli.composition import options_of
 from picca.data.datasets import BUNDLED, read_card
-from picca.data.names import printable
 from picca.data.prepare import catalog
 from picca.data.prepare.catalog import RECORDS, Record
 from picca.data.prepare.preparation import Recipe, is_prepared, prepare
@@ -29,6 +28,7 @@ from picca.data.prepare.sources.webdataset import WebDataset
 from picca.data.prompts import DEFAULT_TEMPLATE, Prompt, check_templates
 from picca.data.schema import Row, read_rows, read_schema, split_files
 from picca.errors import PiccaError, did_you_mean
+from picca.printing import valid_text
 
 log = logging.getLogger(__name__)
 
@@ -104,9 +104,10 @@ def _show(key: str, folder: Path) -> None:
     for what, count in card["dropped"].items():
         log.warning("%s: %s %s left out", key, f"{count:,}", what)
     rows = ", ".join(f"{count:,} {split}" for split, count in card["rows"].items())
-    print(f"{key}: {schema.kind}, {rows} rows in {printable(str(folder))}. Split: {card['split']}")
+    print(f"{key}: {schema.kind}, {rows} rows in {valid_text(str(folder))}. Split: {card['split']}")
     if classes := schema.classes:
-        print(f"{key}: {len(classes):,} classes: {', '.join(classes[:5])}{', ...' * (len(classes) > 5)}")
+        counted = f"{len(classes):,} classes" if classes[1:] else "1 class"
+        print(f"{key}: {counted}: {', '.join(classes[:5])}{', ...' * (len(classes) > 5)}")
         template = [*card["templates"], DEFAULT_TEMPLATE][0]
         texts = [repr(Prompt(name.replace("_", " "), template).text) for name in classes[:EXAMPLES]]
     else:

@@ -1,4 +1,4 @@
-"""When two class names are one name, and how a file name is written."""
+"""When two class names are one name."""
 
 import re
 import unicodedata
@@ -13,8 +13,3 @@ def spelling(name: str) -> str:
     if number := re.fullmatch(r"0*(\d+)(?:\.0+)?", plain):
         return number[1]
     return re.sub(r"(?<=\w)-(?=\w)", " ", plain)
-
-
-def printable(name: str) -> str:
-    r"""A file's name as text that can be stored. A byte that is not UTF-8 is written as `\xe9`."""
-    return name.encode(errors="surrogateescape").decode(errors="backslashreplace")

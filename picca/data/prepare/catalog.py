@@ -43,6 +43,12 @@ _THREE = {**_TWO, "val": "val"}
 _FLAG = {"train": True, "test": False}
 _FASHION = "ashraq/fashion-product-images-small"
 _FLICKR8K = Hub("jxie/flickr8k", captions=[f"caption_{number}" for number in range(5)])
+# Hub copies whose test split is the published one, although their train split is not. Cards hold these texts.
+_TRAIN_CAVEATS = {
+    "dtd": "the hub copy's, whose train includes val",
+    "flickr30k": "the hub copy's, which may lack Karpathy's val in train",
+    "coco": "the hub copy's, which may lack Karpathy's restval in train",
+}
 _CARS = Hub("tanganke/stanford_cars", files="data/{split}-*.parquet")  # without its corrupted test splits
 _SUN397 = Hub("1aurent/SUN397", splits=RandomSplit())
 
@@ -72,7 +78,7 @@ RECORDS = {
     ),
     "dtd": _record(
         Torchvision("DTD", "dtd/dtd/labels", _THREE),
-        Hub("tanganke/dtd", caveat="the hub copy's, whose train includes val"),
+        Hub("tanganke/dtd", caveat=_TRAIN_CAVEATS["dtd"]),
         classes=47, train=1_880, val=1_880, test=1_880,
     ),
     "eurosat": _record(
@@ -167,12 +173,12 @@ RECORDS = {
     # VLCL
     "flickr30k": _record(
         Karpathy("flickr30k", merged={"val": "train"}),
-        HubShards("wds_flickr30k", caveat="the hub copy's, which may lack Karpathy's val in train"),
+        HubShards("wds_flickr30k", caveat=_TRAIN_CAVEATS["flickr30k"]),
         train=30_014, test=1_000,
     ),
     "coco": _record(
         Karpathy("coco", merged={"restval": "train"}),
-        HubShards("wds_mscoco_captions", caveat="the hub copy's, which may lack Karpathy's restval in train"),
+        HubShards("wds_mscoco_captions", caveat=_TRAIN_CAVEATS["coco"]),
         train=113_287, val=5_000, test=5_000,
     ),
     "pets": _record(
@@ -250,6 +256,7 @@ def departures(dataset: Dataset, track: str) -> list[str]:
     for name, split in dataset.splits.items():
         if record.sizes.get(name, len(split)) != len(split):
             found.append(f"{len(split):,} {name} rows, not {record.sizes[name]:,}")
-    if card.get("official") is False:
+    tests_as_published = card.get("split") in _TRAIN_CAVEATS.values() and set(dataset.splits) == {"test"}
+    if card.get("official") is False and not tests_as_published:
         found.append(f"not the published split ({card.get('split')})")
     return found + [f"{count:,} {what} left out" for what, count in card.get("dropped", {}).items()]

@@ -14,7 +14,6 @@ from tqdm import tqdm
 
 from picca.data import protocol
 from picca.data.datasets import CARD, FORMAT_VERSION
-from picca.data.names import printable
 from picca.data.prepare import review, sampling
 from picca.data.prepare.catalog import Record
 from picca.data.prepare.class_names import protocol_names
@@ -24,6 +23,7 @@ from picca.data.prepare.sources.base import Contents, Item, Place, Source, is_mi
 from picca.data.schema import SPLITS
 from picca.errors import PiccaError, first_line
 from picca.files import write_json
+from picca.printing import valid_text
 
 log = logging.getLogger(__name__)
 
@@ -40,7 +40,7 @@ class Recipe:
 
     @property
     def origin(self) -> str:
-        return self.source.origin + (printable(f" in {self.place.path}") if self.place else "")
+        return self.source.origin + (valid_text(f" in {self.place.path}") if self.place else "")
 
 
 def prepare(folder: Path, recipe: Recipe, overwrite: bool = False) -> None:

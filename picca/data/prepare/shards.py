@@ -15,9 +15,9 @@ from typing import Any, NamedTuple
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from picca.data.names import printable
 from picca.data.prepare.sources.base import ArchivedImage, Item
 from picca.data.schema import REPEATED_NAMES
+from picca.printing import valid_text
 
 SHARD_ROWS = 10_000
 GROUP_ROWS = 64  # the images in memory at a time
@@ -92,7 +92,7 @@ def _write(
         with pq.ParquetWriter(opened, schema, use_dictionary=False, write_statistics=False) as writer:
             for start in range(0, len(items), GROUP_ROWS):
                 rows = [
-                    {"image": {"bytes": item.read_image(), "path": printable(item.name)}, **item.fields}
+                    {"image": {"bytes": item.read_image(), "path": valid_text(item.name)}, **item.fields}
                     for item in items[start : start + GROUP_ROWS]
                 ]
                 writer.write_table(pa.Table.from_pylist(rows, schema))

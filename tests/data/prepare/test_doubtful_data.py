@@ -50,6 +50,10 @@ REFUSED = {
         "Spell it one way",
     ),
     "two ways to write a number": (table("label", "2", "2.0", "3", "3"), "Spell it one way"),
+    **{
+        f"pasted as {pasted!r}": (table("label", "tern", pasted, "gull", "gull"), "Spell it one way")
+        for pasted in ("<b>tern</b>&nbsp;", "**tern**", "'tern'", "tern.", "\x1b[32mtern\x1b[0m", "tern\x00")
+    },
     "a zero-width space": (table("label", "tern", "tern\u200b", "gull", "gull"), "Spell it one way"),
     "a spreadsheet's blank": (table("caption", "a kite", "#N/A", "a cat", "a dog"), "Line 3 .* no caption"),
     "pandas' blank": (table("caption", "a kite", "a cat", "nan", "a dog"), "Line 4 .* no caption"),

@@ -29,6 +29,7 @@ def with_labels(tmp_path, labels):
         *(["moss", cell] for cell in ("moss,fern", "moss;fern", "moss; fern", "moss|fern", "[moss, fern]")),
         *(["moss", cell] for cell in ("['moss', 'fern']", "['moss' 'fern']", "('moss', 'fern')", "[1 2]")),
         ["moss", "{'moss', 'fern'}"],
+        ["moss", "moss\nfern"],
         ["moss", '{"choices": ["moss", "fern"]}'],
         ["moss", "moss, fern", "fern"],
         ["1", "1,2", "2"],

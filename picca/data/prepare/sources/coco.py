@@ -12,7 +12,8 @@ from picca.data.prepare.sources.base import (
     read_json,
     splits_named_in,
 )
-from picca.data.prepare.sources.image_paths import ImagePathError, ImagePaths
+from picca.data.prepare.sources.cells import RowError
+from picca.data.prepare.sources.image_paths import ImagePaths
 from picca.data.prepare.sources.listing import Listing
 from picca.data.prepare.sources.walking import shallow_files
 from picca.errors import PiccaError
@@ -70,7 +71,7 @@ class CocoCaptions(Source):
             for image in content.images:
                 try:
                     _, found = paths.find(image.file_name, folders)
-                except ImagePathError as error:
+                except RowError as error:
                     raise PiccaError(f"{file} has {error}.") from error
                 name = f"{found.parent.name}/{found.name}" if files[1:] else image.file_name
                 listing.add(

@@ -5,14 +5,11 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path, PurePosixPath, PureWindowsPath
 from urllib.parse import unquote
 
+from picca.data.prepare.sources.cells import RowError
 from picca.data.prepare.sources.walking import find_file
 
 MAX_PATH_LENGTH = 4096  # Linux's PATH_MAX
 LABEL_STUDIO_LOCAL_FILES = "/data/local-files/?d="
-
-
-class ImagePathError(Exception):
-    """The message completes the sentence "Line 3 of table.csv has ..."."""
 
 
 class ImagePaths:
@@ -37,16 +34,16 @@ class ImagePaths:
         fix = "Correct the path, or name the folder that paths start from with --images"
         if _is_foreign(path):
             fix = "Copy the images to this machine, and name the folder that holds this file with --images"
-        raise ImagePathError(f'the image "{written[:300]}", which is not in {folders[0]}. {fix}')
+        raise RowError(f'the image "{written[:300]}", which is not in {folders[0]}. {fix}')
 
     def _only_match(self, written: str, files: list[Path]) -> Path:
         if files[1:]:
-            raise ImagePathError(
+            raise RowError(
                 f'the image "{written}", which could be {files[0]} or {files[1]}. '
                 "Write the path as it is on this machine"
             )
         if (other := self._matched_by.setdefault(files[0], written)) != written:
-            raise ImagePathError(
+            raise RowError(
                 f'the image "{written}", and {files[0]} matches both that and "{other}". '
                 "Keep the images in their folders, and name the folder above those with --images"
             )

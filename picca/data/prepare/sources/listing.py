@@ -1,5 +1,6 @@
 """Validate and split a user's rows. They are held in SQLite on disk, as there may be millions."""
 
+import html
 import itertools
 import json
 import logging
@@ -16,10 +17,11 @@ from typing import Any
 from tqdm import tqdm
 
 from picca.data.copies import image_key
-from picca.data.names import printable, spelling
+from picca.data.names import spelling
 from picca.data.prepare.sources.base import Contents, Item, LazyImage, refuse_to_mix_splits
 from picca.data.prepare.sources.splitting import draw
 from picca.errors import PiccaError
+from picca.printing import valid_text
 
 log = logging.getLogger(__name__)
 
@@ -76,7 +78,7 @@ class Listing:
 
     def add(self, item: Item, place: str) -> None:
         """Add a row, whose label is a class name. `place` locates the row in error messages."""
-        item, place = item._replace(name=printable(item.name)), printable(place)
+        item, place = item._replace(name=valid_text(item.name)), valid_text(place)
         if (label := item.fields.get("label")) is not None:
             if not self._literal_labels and UNLABELLED.fullmatch(spelling(label)):
                 self._unlabelled = label
@@ -125,12 +127,12 @@ class Listing:
         return Contents(self._items(classes), split, False, classes, total, self.dropped, has_test, tables)
 
     def _add_class(self, name: str, place: str) -> None:
-        if printable(name) != name:
+        if valid_text(name) != name:
             raise PiccaError(
-                f"In {self._source}, the class '{printable(name)}' at {place} has a name that is not UTF-8, "
+                f"In {self._source}, the class '{valid_text(name)}' at {place} has a name that is not UTF-8, "
                 "so picca cannot make a prompt of it. Rename it."
             )
-        known, first = self._classes.setdefault(spelling(name), (name, place))
+        known, first = self._classes.setdefault(spelling(_without_markup(name)), (name, place))
         if known != name:
             raise PiccaError(
                 f"In {self._source}, the class {known!r} at {first} is {name!r} at {place}. Spell it one way."
@@ -196,3 +198,9 @@ class Listing:
 
     def _embedded_image(self, number: int) -> bytes:
         return self._database.execute("SELECT content FROM images WHERE id = ?", [number]).fetchone()[0]
+
+
+def _without_markup(name: str) -> str:
+    """A name without what pasting leaves around it: tags, colour codes, emphasis, quotes and a full stop."""
+    plain = html.unescape(re.sub(r"</?[a-z]+>|\x1b\[[\d;]*m|\x00", "", name)).strip().removesuffix(".")
+    return wrapped[2] if (wrapped := re.fullmatch(r"""([*`"']{1,3})(.+)\1""", plain)) else plain

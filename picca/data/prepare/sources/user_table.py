@@ -1,19 +1,14 @@
 """A user's table of images with labels, captions or pairs of captions."""
 
-import ast
 import hashlib
-import json
 import os
 import re
-import unicodedata
 from collections.abc import Mapping, Sequence
-from contextlib import suppress
 from functools import cache, partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from picca.data.prepare.sources.base import (
-    SPLIT_NAMES,
     Contents,
     Item,
     LazyImage,
@@ -22,8 +17,9 @@ from picca.data.prepare.sources.base import (
     is_missing,
     split_folder_of,
 )
-from picca.data.prepare.sources.image_paths import ImagePathError, ImagePaths
-from picca.data.prepare.sources.label_lists import ONE_LABEL, refuse_label_lists
+from picca.data.prepare.sources.cells import RowError, as_list, as_split, as_text, as_year, only_label
+from picca.data.prepare.sources.image_paths import ImagePaths
+from picca.data.prepare.sources.label_lists import refuse_label_lists
 from picca.data.prepare.sources.listing import Listing
 from picca.data.prepare.sources.unused_columns import UnusedColumns
 from picca.data.tables import Rows, column_name, read_table
@@ -45,7 +41,6 @@ KINDS = {("label",): (), ("caption",): ("year",), ("positive", "negative"): ("co
 # Names that count only where no other will do: img2dataset's, open_clip's and Flickr30K's.
 FALLBACKS = {"image": ("jpg", "png", "webp", "image_name"), "caption": ("title", "comment", "raw")}
 IMG2DATASET = {"key", "status"}
-QUOTED = r"""'(?:[^'\\]|\\.)*+'|"(?:[^"\\]|\\.)*+\""""
 
 Columns = dict[str, list[str]]  # by role; only captions may have several
 
@@ -93,21 +88,21 @@ class UserTable(Source):
                     columns = columns_of(tuple(row))
                     roles = roles or list(columns)
                     if list(columns) != roles:
-                        raise _RowError(
+                        raise RowError(
                             f"{', '.join(columns)}, where the first has {', '.join(roles)}. Make them alike"
                         )
                     if reason := _not_downloaded(row, columns):
                         listing.dropped[reason] += 1
                         continue
                     fields = _fields(row, columns, self._literal_labels)
-                    split = _split(row[columns["split"][0]]) if "split" in columns else "train"
+                    split = as_split(row[columns["split"][0]]) if "split" in columns else "train"
                     item = Item(split, *_image(row[columns["image"][0]], paths, images, root), fields)
                     if "split" not in columns:
                         in_folder = split_folder_of(item.name) if table.beside_images else None
                         item = item._replace(split=table.split or in_folder or "train")
                     unused.add(row, _read_columns(row, columns), item.split)
                     listing.add(item, f"line {line}" + f" of {table.file.name}" * (len(tables) > 1))
-                except (_RowError, ImagePathError) as error:
+                except RowError as error:
                     raise PiccaError(f"Line {line} of {table.file} has {error}.") from error
         unused.report(place.path, redraws=self._test_fraction is not None)
         if not self._literal_labels:
@@ -124,7 +119,7 @@ class UserTable(Source):
         """Whether its first row has an image and one kind of text."""
         try:
             return any(self._columns(tuple(row)) for _, row in self._rows(table))
-        except (PiccaError, _RowError):
+        except (PiccaError, RowError):
             return False
 
     def _rows(self, table: Path) -> Rows:
@@ -132,7 +127,7 @@ class UserTable(Source):
 
     def _columns(self, header: Sequence[str]) -> Columns:
         if absent := [column for column in self._chosen.values() if column not in header]:
-            raise _RowError(f"no `{absent[0]}`, only: {', '.join(header)}")
+            raise RowError(f"no `{absent[0]}`, only: {', '.join(header)}")
         free = [column for column in header if column not in self._chosen.values()]
         found = {role: [column for column in free if column in names] for role, names in ROLES.items()}
         numbered = [column for column in free if re.fullmatch(r"caption_?\d+", column)]
@@ -148,7 +143,7 @@ class UserTable(Source):
         kinds = [kind for kind in KINDS if all(found[role] for role in kind)]
         kinds = [kind for kind in kinds if self._chosen.keys() & kind] or kinds
         if len(kinds) != 1:
-            raise _RowError(
+            raise RowError(
                 f"the columns {', '.join(header)}. Besides the image it needs exactly one of: `label`; "
                 "`caption`; `positive` with `negative`. Choose it with --column label=NAME for classes, "
                 "or --column caption=NAME for captions"
@@ -158,14 +153,10 @@ class UserTable(Source):
         }
         for role, names in columns.items():
             if len(candidates := [name for name in names if name not in numbered]) > 1:
-                raise _RowError(
+                raise RowError(
                     f"both `{candidates[0]}` and `{candidates[1]}`. Choose one with --column {role}=NAME"
                 )
         return columns
-
-
-class _RowError(Exception):
-    """A bad row. The message completes the sentence "Line 3 of table.csv has ..."."""
 
 
 def _not_downloaded(row: dict[str, Any], columns: Columns) -> str | None:
@@ -187,88 +178,21 @@ def _read_columns(row: dict[str, Any], columns: Columns) -> set[str]:
 def _fields(row: dict[str, Any], columns: Columns, literal_labels: bool) -> dict[str, Any]:
     cells = {role: row[names[0]] for role, names in columns.items()}
     if "label" in cells and not (literal_labels and isinstance(cells["label"], str)):
-        cells["label"] = _only_label(cells["label"])
+        cells["label"] = only_label(cells["label"])
     fields: dict[str, Any] = {
-        role: _text(cells[role], role)
+        role: as_text(cells[role], role)
         for role in ("label", "positive", "negative", "concept")
         if role in cells
     }
     if "caption" in cells:
-        texts = [text for column in columns["caption"] for text in _listed(row[column])]
+        texts = [text for column in columns["caption"] for text in as_list(row[column])]
         given = [text for text in texts if text is not None and not is_missing(str(text))]
-        fields["captions"] = [_text(text, "caption") for text in given or [""]]
+        fields["captions"] = [as_text(text, "caption") for text in given or [""]]
     if "year" in cells:
-        fields["year"] = _year(cells["year"])
+        fields["year"] = as_year(cells["year"])
     if "positive" in fields and fields["positive"].lower().split() == fields["negative"].lower().split():
-        raise _RowError(
-            f"{fields['positive']!r} as both positive and negative. Change one, or remove the row"
-        )
+        raise RowError(f"{fields['positive']!r} as both positive and negative. Change one, or remove the row")
     return fields
-
-
-def _only_label(cell: Any) -> Any:
-    """The label in a cell that may hold a list, as pandas and Label Studio write one."""
-    for _ in range(2):  # Label Studio may put its {"choices": [...]} into a list.
-        if isinstance(cell, str) and re.match(r"""[\[{]|\(['"]""", cell := cell.strip()):
-            cell = _collection(cell)
-        if isinstance(cell, dict) and cell.keys() == {"choices"}:
-            cell = cell["choices"]
-        if isinstance(cell, list):
-            if cell[1:]:
-                raise _RowError(f"the labels {str(cell)[:100]}. {ONE_LABEL}")
-            cell = cell[0] if cell else None
-    return cell
-
-
-def _collection(text: str) -> Any:
-    """The list or dict that `text` writes in any common syntax, or else `text` itself."""
-    with suppress(ValueError, RecursionError):
-        return json.loads(text)
-    if text[-1] not in ")]}":
-        return text
-    if (listed := _listed(f"[{text[1:-1]}]")) != [f"[{text[1:-1]}]"]:
-        return listed
-    if re.fullmatch(r"\[[\d\s]*\]", text):  # NumPy writes no commas
-        return text[1:-1].split()
-    if re.fullmatch(r".[^\[\]{}:]*.", text):
-        return text[1:-1].split(",")
-    with suppress(ValueError, SyntaxError, TypeError, RecursionError, MemoryError):
-        return ast.literal_eval(text)
-    return text
-
-
-def _text(cell: Any, role: str) -> str:
-    if isinstance(cell, list | tuple | set | dict | bytes):
-        raise _RowError(f"a {type(cell).__name__} as its {role}. It should be one text")
-    if isinstance(cell, float):  # pandas stores blanks as NaN, and then whole numbers as floats
-        cell = None if cell != cell else int(cell) if cell.is_integer() else cell
-    if cell is None or is_missing(str(cell)):
-        raise _RowError(f"no {role}. Fill it in, or remove the row")
-    return " ".join(unicodedata.normalize("NFC", str(cell)).split())  # as tokenizers do
-
-
-def _listed(cell: Any) -> list[Any]:
-    """A cell as a list. A CSV cell may hold one in JSON, Python or NumPy (no commas) syntax."""
-    if isinstance(cell, str) and re.fullmatch(rf"\[\s*(?:(?:{QUOTED})[\s,]*)*+\]", cell):
-        with suppress(ValueError):
-            return list(json.loads(cell))
-        with suppress(ValueError, SyntaxError):
-            return [ast.literal_eval(text) for text in re.findall(QUOTED, cell)]
-    return cell if isinstance(cell, list) else [cell]
-
-
-def _year(cell: Any) -> int:
-    text = _text(cell, "year")
-    if not (year := re.fullmatch(r"([12]\d{3})([.,]0+|[-/]\d\d?[-/]\d\d?\b.*)?", text)):
-        raise _RowError(f"the year {text!r}. Write it as 2011, or as a date such as 2011-05-31")
-    return int(year[1])
-
-
-def _split(cell: Any) -> str:
-    text = _text(cell, "split")
-    if text.lower() not in SPLIT_NAMES:
-        raise _RowError(f"the split {text!r}. Write train, val or test")
-    return SPLIT_NAMES[text.lower()]
 
 
 def _image(cell: Any, paths: ImagePaths, folder: Path, root: Path) -> tuple[str, LazyImage]:
@@ -277,6 +201,6 @@ def _image(cell: Any, paths: ImagePaths, folder: Path, root: Path) -> tuple[str,
         cell = cell.get("bytes") or cell.get("path")
     if isinstance(cell, bytes):
         return hashlib.sha256(cell).hexdigest()[:32], partial(bytes, cell)
-    _text(cell, "image")
+    as_text(cell, "image")
     path, file = paths.find(str(cell).strip(), [folder])
     return Path(os.path.relpath(path, root)).as_posix(), file

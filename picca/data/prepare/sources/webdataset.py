@@ -8,7 +8,6 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
-from picca.data.names import printable
 from picca.data.prepare.sources.base import (
     Contents,
     Item,
@@ -23,6 +22,7 @@ from picca.data.prepare.sources.splitting import HashSplit, mend_drawn_split
 from picca.data.prepare.sources.tar_samples import Sample, read_samples
 from picca.data.prepare.sources.walking import shallow_files
 from picca.errors import PiccaError
+from picca.printing import valid_text
 
 log = logging.getLogger(__name__)
 
@@ -64,7 +64,7 @@ class WebDataset(Source):
             inside: dict[str, str] = {}  # a sample of each split that the samples themselves name
             for shard, split in splits.items():
                 for key, sample in read_samples(shard, dropped):
-                    name = printable(f"{shard.relative_to(folder).as_posix()}/{key}")
+                    name = valid_text(f"{shard.relative_to(folder).as_posix()}/{key}")
                     where = f"{key} in {shard}"
                     if "image" not in sample:
                         dropped["missing images"] += 1
