@@ -19,17 +19,17 @@ from typing import Any
 from uuid import uuid4
 
 import numpy as np
-import pyarrow.parquet as pq
 from filelock import FileLock
 from numpy.typing import NDArray
 from tqdm import tqdm
 
+from picca.data.copies import image_key
 from picca.data.images import BadImageError, decode_image
-from picca.data.schema import Schema, read_rows, read_schema
+from picca.data.schema import Schema, open_parquet, read_rows, read_schema
 from picca.errors import PiccaError
 from picca.files import cache_dir, file_digest, writable_cache, write_json
 
-LAYOUT = 4  # part of the cache key: raise it when a pack's files change
+LAYOUT = 5  # It is part of the cache key. Raise it when a pack's files change, or which images decode.
 _ENTRY = struct.Struct("<QIIiII8s8s")
 _INDEX = np.dtype(
     [
@@ -170,7 +170,7 @@ def _write_summary(folder: Path, summary: dict[str, Any]) -> None:
 
 def _build(folder: Path, files: Sequence[Path], skip_bad_images: bool) -> None:
     schema = _common_schema(files)
-    total = sum(pq.read_metadata(file).num_rows for file in files)
+    total = sum(open_parquet(file).metadata.num_rows for file in files)
     numbered = (
         (at, number, row)
         for at, file in enumerate(files)
@@ -194,11 +194,9 @@ def _build(folder: Path, files: Sequence[Path], skip_bad_images: bool) -> None:
                 group = concepts.setdefault(fields["concept"], len(concepts))
             notes = json.dumps({**fields, "origin": (at, number, name)}).encode()
             checksums, columns = map(zlib.crc32, (image, notes)), json.dumps(fields).encode()
-            image_key = hashlib.sha256(image).digest()[:8]
-            row_key = hashlib.sha256(image_key + columns).digest()[:8]
-            index.write(
-                _ENTRY.pack(rows.tell(), len(image), len(notes), group, *checksums, image_key, row_key)
-            )
+            key = image_key(image)
+            row_key = hashlib.sha256(key + columns).digest()[:8]
+            index.write(_ENTRY.pack(rows.tell(), len(image), len(notes), group, *checksums, key, row_key))
             rows.write(image + notes)
             fingerprint.update(image + columns)
         for file in (rows, index):

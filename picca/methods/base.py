@@ -255,4 +255,6 @@ class Method(nn.Module):
                 )
             return found
 
-        return logits if self.overrides("logits") else None
+        if not self.overrides("logits"):
+            return None
+        return Logits(logits, getattr(self.settings, "routing_batch", 1))

@@ -23,13 +23,19 @@ HEADLINES = {
     "tic": ("in_domain", "backward", "forward", "pd"),
     "cil": ("avg", "last", "af", "pd"),
 }
-LOWER_IS_BETTER = tuple(METRIC_LABELS[key] for key in ("af", "pd", "one_step_drop"))
+LOWER_IS_BETTER = tuple(METRIC_LABELS[key] for key in ("af", "pd", "pd_encoders", "one_step_drop"))
 
 
 def headlines(results: dict[str, Any]) -> tuple[str, ...]:
     """The metrics to show. A custom track gets its protocol's, or else MTIL's plus its own metrics."""
     own = HEADLINES.get(results["config"]["track"].get("protocol") or results["track"])
     return own or (*HEADLINES["mtil"], *(key for key in results["metrics"] if key not in METRIC_LABELS))
+
+
+def with_deployed(metrics: Sequence[str]) -> list[str]:
+    """Last and PD are followed by what a user of the model gets. Empty columns are dropped later."""
+    deployed = {"last": ["last_all_classes"], "pd": ["pd_encoders"]}
+    return [shown for metric in metrics for shown in (metric, *deployed.get(metric, ()))]
 
 
 class Spread(NamedTuple):
@@ -54,7 +60,7 @@ def scores(rows: Sequence[Row], published: bool) -> pd.DataFrame:
         name = row.name + ("" if row.first["continual"] else " (not continual)")
         cells = {
             METRIC_LABELS.get(metric, metric): Spread.of(row.values(metric))
-            for metric in headlines(row.first)
+            for metric in with_deployed(headlines(row.first))
         }
         disclosed = disclosure_cells([run.results for run in row.runs])
         lines.append({"Method": name, "Runs": len(row.runs), **cells, **disclosed})

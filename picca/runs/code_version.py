@@ -31,6 +31,7 @@ WITHOUT_EFFECT = (
     "picca.testing",
     "picca.training.checkpoints",
     "picca.training.preflight",
+    "picca.training.starting_point",
 )
 
 

@@ -95,6 +95,7 @@ def summarise(
         "comparable": not departures,
         "departures": departures,
         "leaks": leaks,
+        "rows_left_out": track.rows_left_out,
         "split_sizes": track.describe(),
         "data": described_data(track),
         "task_digests": {task.name: task_digest(task) for task in track.tasks},
@@ -109,6 +110,22 @@ def summarise(
         "inherited_tasks": track.inherited,
         "config": config,
     }
+
+
+def with_deployed_scores(
+    results: dict[str, Any], all_classes: dict[str, float], encoders: dict[str, float]
+) -> dict[str, Any]:
+    """Add the tasks' scores among all learnt classes, and the held-out sets' under the encoders alone."""
+    held_out, added = dict(results["held_out"]), {}
+    # Like Last, it is a mean over all the classification tasks or is absent.
+    if all_classes and len(all_classes) == sum("classes" in task for task in results["outline"]):
+        added["last_all_classes"] = statistics.fmean(all_classes.values())
+    if encoders:
+        held_out = {name: held_out[name] | {"encoders": score} for name, score in encoders.items()}
+        added["pd_encoders"] = statistics.fmean(
+            each["zero_shot"] - each["encoders"] for each in held_out.values()
+        )
+    return results | {"metrics": results["metrics"] | added, "held_out": held_out, "all_classes": all_classes}
 
 
 def described_data(track: Track) -> dict[str, Any]:

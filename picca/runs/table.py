@@ -12,7 +12,9 @@ METRIC_LABELS = {
     "transfer": "Transfer",
     "avg": "Avg",
     "last": "Last",
+    "last_all_classes": "Last, all classes",
     "pd": "PD",
+    "pd_encoders": "PD of encoders",
     "af": "AF",
     "fa": "FA",
     "one_step_drop": "One-step drop",
@@ -37,12 +39,16 @@ def closing_table(results: dict[str, Any]) -> str:
     metrics = {METRIC_LABELS.get(key, key): results["metrics"][key] for key in (*known, *results["metrics"])}
     held_out = [
         f"Held out, {name}: {scores['zero_shot']:.1f} -> {scores['final']:.1f}"
+        + (f", and {scores['encoders']:.1f} with the exported encoders alone" if "encoders" in scores else "")
         for name, scores in results["held_out"].items()
     ]
+    matrix = score_matrix(results)
+    if results["all_classes"]:
+        matrix.loc["all classes"] = pd.Series(results["all_classes"])
     blocks = [
         f"{run_label(results['config'])}{caveat_suffix(results)}{marks([results])} on {results['track']}, "
         f"backbone {results['backbone']}, seed {results['seed']}",
-        score_matrix(results).to_string(float_format="{:.1f}".format, na_rep=""),
+        matrix.to_string(float_format="{:.1f}".format, na_rep=""),
         "\n".join(held_out),
         pd.DataFrame([metrics]).to_string(index=False, float_format="{:z.2f}".format, col_space=9)
         if metrics
@@ -63,6 +69,11 @@ def caveats(results: dict[str, Any]) -> list[str]:
         found.append("Not continual: all tasks were trained at once.")
     if results["config"]["track"]["score_on"] != "test":
         found.append("The scores are on validation rows.")
+    if results["all_classes"]:
+        found.append(
+            "In Last, each set's classes compete only among themselves. `picca predict` lets all classes "
+            'compete, and has the scores of "all classes".'
+        )
     if leaks := [f"{count:,} of {name}" for name, count in results["leaks"].items()]:
         found.append(f"The scores are inflated by rows whose image was trained on: {', '.join(leaks)}.")
     if not any(sizes["test"] for sizes in results["split_sizes"].values()):

@@ -4,7 +4,10 @@ import math
 from collections.abc import Callable
 from dataclasses import replace
 
-from picca.data.split import NO_ROWS
+import numpy as np
+
+from picca.data.split import NO_ROWS, Split
+from picca.seeds import numpy_generator
 from picca.tracks.settings import TrackSettings
 from picca.tracks.task import Splits, Task
 
@@ -25,7 +28,8 @@ def _without_test(name: str, splits: Splits) -> Splits:
     train = splits.train
     if len(splits.val):
         return Splits(train, NO_ROWS, splits.val)
-    val = train.sample(min(math.ceil(TUNING_FRACTION * len(train)), MAX_VALIDATION_ROWS), "tuning", name)
+    count = min(math.ceil(TUNING_FRACTION * len(train)), MAX_VALIDATION_ROWS)
+    val = _draw_images(train, count, TUNING_FRACTION, ("tuning",), name)
     return Splits(train.without(val), NO_ROWS, val)
 
 
@@ -42,8 +46,29 @@ def _chosen(
         return Splits(train, splits.val, test)
     if not validates(len(train)):
         return Splits(train, NO_ROWS, test)
-    # With shots, validate only on rows outside them, so that n shots stay n.
+    # With shots, validate only on images outside them, so that n shots stay n.
     count = min(int(VALIDATION_FRACTION * len(available)), MAX_VALIDATION_ROWS)
-    spare = available.without(train) if settings.shots else available
-    val = spare.sample(count, seed, "validation", name)
+    spare = (
+        available.select(~np.isin(available.image_keys, train.image_keys)) if settings.shots else available
+    )
+    val = _draw_images(spare, count, VALIDATION_FRACTION, (seed, "validation"), name)
     return Splits(train.without(val), val, test)
+
+
+def _draw_images(rows: Split, count: int, fraction: float, key: tuple[int | str, ...], task: str) -> Split:
+    """About `count` of the rows, drawn by image, so that an image's rows and copies stay on one side.
+
+    Tasks that are cut from one data set may share an image. Such an image is drawn with probability
+    `fraction` by its digest alone, which every task then does alike.
+    """
+    if not len(rows):
+        return rows
+    keys = rows.image_keys
+    is_shared = np.isin(keys, np.delete(rows.pack.image_keys, rows.rows))
+    first_rows = np.sort(np.unique(keys, return_index=True)[1])
+    own_images = rows.select(first_rows[~is_shared[first_rows]])
+    own_count = math.ceil(count * len(own_images) / len(rows))
+    drawn = np.isin(keys, own_images.sample(own_count, *key, task).image_keys)
+    # The digests are uniform, and multiplying by an odd number permutes them.
+    odd = numpy_generator(*key).integers(2**64, dtype=np.uint64) | np.uint64(1)
+    return rows.select(drawn | (is_shared & (keys * odd < fraction * 2**64)))

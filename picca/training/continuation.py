@@ -104,6 +104,7 @@ class EarlierRun:
             return evaluation
         tables, scores = {"score": self.results, **self.results["recalls"]}, {}
         later = {each for new in track.tasks[len(self.tasks) :] for each in getattr(new, "class_ids", ())}
+        later -= {each for old in track.tasks[: len(self.tasks)] for each in getattr(old, "class_ids", ())}
         for column, task in enumerate(track.protocol.scored(track.tasks, finished)[: len(self.tasks)]):
             distractors = task.distractor_ids if isinstance(task, Classification) else ()
             cells = {key: [it["zero_shot"], *it["matrix"]][finished][column] for key, it in tables.items()}

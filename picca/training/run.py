@@ -1,16 +1,15 @@
 """One process of a run: build the trainer, resume if there is a checkpoint, train, and report."""
 
-import logging
 import time
 from contextlib import ExitStack
 from dataclasses import replace
-from pathlib import Path
 from typing import Any
 
-from picca.distributed.devices import use_deterministic_kernels
+from picca.distributed.devices import explaining_memory_errors, training_kernels
+from picca.distributed.replicas import require_same_inputs
 from picca.distributed.signals import StopRequest, on_stop_signals
 from picca.distributed.world import World
-from picca.errors import PiccaError
+from picca.evaluation.deployed import held_out_scores_of_encoders, scores_among_all_classes
 from picca.evaluation.embedder import ShardedEmbedder
 from picca.evaluation.evaluator import Evaluator
 from picca.methods.base import MethodContext
@@ -19,14 +18,16 @@ from picca.models.encoder import DualEncoder
 from picca.models.shortcuts.memo import MEMO
 from picca.models.shortcuts.stock import modified_modules
 from picca.runs.disclosure import declared
-from picca.runs.fingerprint import Fingerprint, listed, opened_data
+from picca.runs.fingerprint import Part, opened_data
 from picca.runs.folder import RunFolder
 from picca.runs.monitor import Monitor, monitor_run
-from picca.runs.provenance import provenance, reset_peak_memory
-from picca.runs.results import summarise
+from picca.runs.peak_memory import reset_peak_memory
+from picca.runs.provenance import provenance
+from picca.runs.results import History, summarise, with_deployed_scores
 from picca.seeds import seeded
 from picca.storage import save_state
 from picca.tracks.task import Task
+from picca.tracks.tokens import check_texts
 from picca.tracks.track import Track
 from picca.training.allocator import keep_freed_memory
 from picca.training.checkpoints import Checkpoints
@@ -36,92 +37,132 @@ from picca.training.learner import Learner
 from picca.training.preflight import open_track
 from picca.training.schedule import task_steps
 from picca.training.settings import TrainerSettings
+from picca.training.starting_point import StartingPoint
 from picca.training.trainer import Trainer
 
-log = logging.getLogger(__name__)
-
 CERTIFICATE_FORMAT_VERSION = 1
+EQUAL_IN_ALL_RANKS: tuple[Part, ...] = ("data", "outside_data", "settings", "code")
 
 
 def run_experiment(experiment: Experiment, folder: RunFolder, world: World) -> dict[str, Any]:
-    """Returns what it writes to results.json."""
-    started, stop = time.perf_counter(), StopRequest(world)
-    settings, options = experiment.settings, experiment.settings.trainer
-    earlier = open_earlier_run(experiment.settings.continue_from, folder)
-    track = open_track(experiment, earlier)
-    checkpoints = Checkpoints(folder.checkpoints)
-    saved = checkpoints.load_latest()
-    began_in = saved["precision"] if saved else earlier and earlier.results["hardware"]["precision"]
-    reset_peak_memory(world.device)
-    if world.device.type == "cpu":
-        keep_freed_memory()
-    backbone = load_backbone(settings.backbone)
-    weights = backbone.fingerprint()
-    encoder = DualEncoder(backbone, settings.adapter, settings.seed)
-    learner = build_learner(_with_precision(experiment, began_in), track, world, encoder)
-    embedder = ShardedEmbedder(
-        learner.encoder,
-        world,
-        options.eval_batch_size,
-        data_workers(options, world),
-        options.eval_cache_gb,
-        stop,
-    )
-    fingerprint = replace(
-        experiment.fingerprint(),
-        data=opened_data(track.datasets),
-        outside_data=learner.method.run.outside,
-        weights=weights,
-        signature=learner.encoder.signature,
-    )
-    if saved:
-        fingerprint = _going_on(fingerprint, Fingerprint.of_checkpoint(saved), folder.path)
-    elif earlier:
-        earlier.check_data(track, fingerprint)
-        fingerprint = _going_on(fingerprint, earlier.fingerprint(), earlier.path)
-    precision = "bf16" if learner.encoder.bf16 else "fp32"
-    earlier_seconds = saved["seconds"] if saved else 0.0
+    """Train the experiment to its end, and return what is written to results.json."""
+    with training_kernels(experiment.settings.trainer.deterministic), explaining_memory_errors():
+        return _Run(experiment, folder, world).finish()
 
-    def seconds() -> float:
-        return earlier_seconds + time.perf_counter() - started
 
-    def save(state: dict[str, Any], finished_tasks: int, step: int) -> None:
-        checkpoints.save(
-            state | {"fingerprint": fingerprint.state_dict(), "precision": precision, "seconds": seconds()},
-            finished_tasks,
-            step,
+class _Run:
+    def __init__(self, experiment: Experiment, folder: RunFolder, world: World) -> None:
+        self._experiment, self._folder, self._world = experiment, folder, world
+        self._started, self._checkpoints = time.perf_counter(), Checkpoints(folder.checkpoints)
+        settings, earlier = experiment.settings, open_earlier_run(experiment.settings.continue_from, folder)
+        track = open_track(experiment, earlier)
+        self._start = StartingPoint(folder.path, self._checkpoints.load_latest(), earlier)
+
+        reset_peak_memory(world.device)
+        if world.device.type == "cpu":
+            keep_freed_memory()
+        backbone = load_backbone(settings.backbone)
+        weights = backbone.fingerprint()  # The encoder adds its adapters to the backbone's own model.
+        self._cut_texts = check_texts(track, backbone.tokenizer)
+        encoder = DualEncoder(backbone, settings.adapter, settings.seed)
+        learner = build_learner(self._start.with_precision(experiment), track, world, encoder)
+        self._precision = "bf16" if encoder.bf16 else "fp32"
+
+        present = replace(
+            experiment.fingerprint(),
+            data=opened_data(track.datasets),
+            outside_data=learner.method.run.outside,
+            weights=weights,
+            signature=encoder.signature,
+        )
+        # The trainer compares the weights, with a tolerance: each node may have computed `lite` for itself.
+        require_same_inputs(world, {part: present.key(part) for part in EQUAL_IN_ALL_RANKS})
+        self._fingerprint = self._start.checked(present, track)
+        self._trainer = self._build_trainer(track, learner)
+
+    def finish(self) -> dict[str, Any]:
+        trainer, earlier = self._trainer, self._start.earlier
+        with ExitStack() as stack:
+            stack.enter_context(on_stop_signals(trainer.embedder.stop.set))
+            if self._world.is_main:
+                logged = max(trainer.position.global_step, earlier.total_steps if earlier else 0)
+                logger, config = self._experiment.settings.logger, self._experiment.config()
+                monitor = monitor_run(self._folder, logger, config, logged, trainer.images_left())
+                trainer.monitor = stack.enter_context(monitor)
+                trainer.embedder.on_images = trainer.monitor.evaluated
+            results = self._results(trainer.run())
+            if self._world.is_main:
+                with self._world.working_alone():
+                    self._write(results)
+        return results
+
+    def _build_trainer(self, track: Track, learner: Learner) -> Trainer:
+        settings, world, start = self._experiment.settings, self._world, self._start
+        options, workers = settings.trainer, data_workers(settings.trainer, world)
+        embedder = ShardedEmbedder(
+            learner.encoder,
+            world,
+            options.eval_batch_size,
+            workers,
+            options.eval_cache_gb,
+            StopRequest(world),
+        )
+        evaluator = Evaluator(track, learner.method, embedder, settings.drift)
+        trainer = Trainer(
+            track,
+            learner,
+            embedder,
+            evaluator,
+            options,
+            settings.seed,
+            world,
+            Monitor(),
+            self._save,
+            start.earlier,
+        )
+        if start.checkpoint:
+            trainer.load_state_dict(start.checkpoint)
+        return trainer
+
+    def _seconds(self) -> float:
+        return self._start.seconds + time.perf_counter() - self._started
+
+    def _save(self, state: dict[str, Any], finished_tasks: int, step: int) -> None:
+        origin = {"fingerprint": self._fingerprint.state_dict(), "precision": self._precision}
+        self._checkpoints.save(state | origin | {"seconds": self._seconds()}, finished_tasks, step)
+
+    def _results(self, history: History) -> dict[str, Any]:
+        experiment, fingerprint, earlier = self._experiment, self._fingerprint, self._start.earlier
+        track, method, embedder = self._trainer.track, self._trainer.learner.method, self._trainer.embedder
+        disclosure = declared(
+            experiment.method, experiment.method_settings, track.protocol, experiment.settings.data
         )
 
-    evaluator = Evaluator(track, learner.method, embedder, settings.drift)
-    trainer = Trainer(
-        track, learner, embedder, evaluator, options, settings.seed, world, Monitor(), save, earlier
-    )
-    if saved:
-        trainer.load_state_dict(saved)
+        started = time.perf_counter()
+        # `picca predict` asks for a task if the method needs one, so all classes never compete there.
+        all_classes = {} if disclosure.get("task_id") else scores_among_all_classes(track, method, embedder)
+        encoders = held_out_scores_of_encoders(track, method, embedder)
+        history.evaluation_seconds += time.perf_counter() - started
 
-    with ExitStack() as stack:
-        stack.enter_context(on_stop_signals(stop.set))
-        if world.is_main:
-            logged = max(trainer.position.global_step, earlier.total_steps if earlier else 0)
-            monitor = monitor_run(folder, settings.logger, experiment.config(), logged, trainer.images_left())
-            trainer.monitor = stack.enter_context(monitor)
-            embedder.on_images = trainer.monitor.evaluated
-        history = trainer.run()
         summary = earlier.summarise if earlier else summarise
-        results = summary(history, track, experiment.config(), seconds(), learner.method.continual)
+        results = summary(history, track, experiment.config(), self._seconds(), method.continual)
         earlier_outside = earlier.other_outside_data(fingerprint) if earlier else {}
-        results |= {"weights": weights, "outside_data": {**earlier_outside, **fingerprint.outside_data}}
-        results["code"] = [version._asdict() for version in fingerprint.code]
-        results["modified_modules"] = modified_modules(learner.encoder.model)
-        disclosure = declared(experiment.method, experiment.method_settings, track.protocol, settings.data)
-        results["disclosure"] = disclosure | {"state_mb": list(map(history.state_mb.get, results["tasks"]))}
-        results |= provenance(world.device, world.size, precision)
-        if world.is_main:
-            if (certificate := learner.method.certificate()) is not None:
-                save_state(folder.certificate, certificate, CERTIFICATE_FORMAT_VERSION)
-            folder.write_results(results)
-            trainer.monitor.results(results)
-    return results
+        return {
+            **with_deployed_scores(results, all_classes, encoders),
+            "cut_texts": self._cut_texts,
+            "weights": fingerprint.weights,
+            "outside_data": {**earlier_outside, **fingerprint.outside_data},
+            "code": [version._asdict() for version in fingerprint.code],
+            "modified_modules": modified_modules(embedder.encoder.model),
+            "disclosure": disclosure | {"state_mb": list(map(history.state_mb.get, results["tasks"]))},
+            **provenance(self._world.device, self._world.size, self._precision),
+        }
+
+    def _write(self, results: dict[str, Any]) -> None:
+        if (certificate := self._trainer.learner.method.certificate()) is not None:
+            save_state(self._folder.certificate, certificate, CERTIFICATE_FORMAT_VERSION)
+        self._folder.write_results(results)
+        self._trainer.monitor.results(results)
 
 
 def build_learner(
@@ -129,7 +170,6 @@ def build_learner(
 ) -> Learner:
     settings = experiment.settings
     encoder = encoder or DualEncoder(load_backbone(settings.backbone), settings.adapter, settings.seed)
-    use_deterministic_kernels(settings.trainer.deterministic)
     encoder.to(world.device).use_precision(settings.trainer.precision)
     MEMO.budget_gb = settings.trainer.memo_gb
 
@@ -152,21 +192,3 @@ def data_workers(trainer: TrainerSettings, world: World) -> int:
     if trainer.workers != "auto":
         return trainer.workers
     return 0 if world.device.type == "cpu" else min(16, max(1, world.own_cores() - 1))
-
-
-def _with_precision(experiment: Experiment, began_in: str | None) -> Experiment:
-    """`auto` is resolved once, so that all of a run is trained in the precision that it records."""
-    if began_in is None or experiment.settings.trainer.precision != "auto":
-        return experiment
-    trainer = experiment.settings.trainer.model_copy(update={"precision": began_in})
-    return replace(experiment, settings=experiment.settings.model_copy(update={"trainer": trainer}))
-
-
-def _going_on(now: Fingerprint, then: Fingerprint, run: Path) -> Fingerprint:
-    """The fingerprint of a run that goes on from `then`. Only its code may have changed, and is recorded."""
-    changes = now.changes_since(then)
-    if refused := [change for change in changes if change.part != "code"]:
-        raise PiccaError(f"Changed since {run} began: {listed(refused)}. Put them back, or start a new run.")
-    if changes:
-        log.warning("The code has changed since %s began. The results will record each version.", run)
-    return replace(now, code=now.code_after(then))

@@ -10,6 +10,7 @@ from picca.data.prompts import DEFAULT_TEMPLATE
 from picca.errors import PiccaError
 from picca.runs.disclosure import declared
 from picca.runs.labels import built_in_method
+from picca.runs.migration.classes import with_class_ids
 from picca.tracks.protocols import PROTOCOLS, Protocol
 
 
@@ -36,11 +37,14 @@ def _from_version_1(results: dict[str, Any]) -> dict[str, Any]:
         "leaks": {},
         "task_digests": {},
         "all_classes": {},
+        "cut_texts": None,
+        "rows_left_out": None,
     }
     code = unrecorded_code(results["commit"], results.get("code", []))
     results = absent | results | {"format_version": 2, "code": code}
     if "outline" not in results:
         results["outline"] = _reconstructed_outline(results)
+    results["outline"] = with_class_ids(results["outline"], results["config"]["track"])
     if "disclosure" not in results:
         results["disclosure"] = _present_disclosure(results)
     return results

@@ -1,0 +1,63 @@
+"""What a run goes on from: nothing, its own last checkpoint, or the finished run that it continues."""
+
+import logging
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+from picca.errors import PiccaError
+from picca.runs.fingerprint import Fingerprint, listed
+from picca.tracks.track import Track
+from picca.training.continuation import EarlierRun
+from picca.training.experiment import Experiment
+
+log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class StartingPoint:
+    folder: Path
+    checkpoint: dict[str, Any] | None
+    earlier: EarlierRun | None
+
+    @property
+    def seconds(self) -> float:
+        """The time that the run took before it was interrupted."""
+        return self.checkpoint["seconds"] if self.checkpoint else 0.0
+
+    def with_precision(self, experiment: Experiment) -> Experiment:
+        """`auto` is resolved only once, so that all of a run is trained in the precision that it records."""
+        earlier = self.earlier.results["hardware"]["precision"] if self.earlier else None
+        began_in = self.checkpoint["precision"] if self.checkpoint else earlier
+        if began_in is None or experiment.settings.trainer.precision != "auto":
+            return experiment
+        trainer = experiment.settings.trainer.model_copy(update={"precision": began_in})
+        return replace(experiment, settings=experiment.settings.model_copy(update={"trainer": trainer}))
+
+    def checked(self, now: Fingerprint, track: Track) -> Fingerprint:
+        """The whole run's fingerprint. Of what has been learnt from, only the code may have changed."""
+        if self.checkpoint:
+            then, run = Fingerprint.of_checkpoint(self.checkpoint), self.folder
+        elif self.earlier:
+            self.earlier.check_data(track, now)
+            then, run = self.earlier.fingerprint(), self.earlier.path
+        else:
+            return now
+        changes = now.changes_since(then)
+        if refused := [change for change in changes if change.part != "code"]:
+            raise PiccaError(
+                f"Changed since {run} began: {listed(refused)}. Put them back, or start a new run."
+            )
+        self._check_same_tasks(track)
+        if changes:
+            log.warning("The code has changed since %s began. The results will record each version.", run)
+        return replace(now, code=now.code_after(then))
+
+    def _check_same_tasks(self, track: Track) -> None:
+        """Newer code may cut the same data into other tasks, and a checkpoint counts them by position."""
+        evaluations = self.checkpoint["history"]["evaluations"] if self.checkpoint else ()
+        scored = {name for evaluation in evaluations for name in evaluation["scores"]}
+        if lost := scored - {task.name for task in track.tasks}:
+            raise PiccaError(
+                f"{self.folder} began with the task {min(lost)}, which is now gone. Start a new run."
+            )

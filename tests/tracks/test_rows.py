@@ -1,0 +1,54 @@
+"""Validation rows are drawn by image."""
+
+import numpy as np
+import pytest
+
+from picca.data.datasets import DataSettings
+from picca.testing import toy_data
+from picca.tracks.settings import OrderSettings, TrackSettings
+from picca.tracks.track import build_track
+
+IMAGES, ROWS_EACH = 120, 4
+COLUMNS = {
+    "construct_vl": lambda image, row: {"positive": "a cat", "negative": "a dog", "concept": "ab"[row % 2]},
+    "vlcl": lambda image, row: {"captions": [f"caption {row}"]},
+    "tic": lambda image, row: {"captions": ["a caption"], "year": 2011 + (row % 2 if image % 2 else 0)},
+    "mtil": lambda image, row: {"label": image % 2},
+}
+
+
+def images_in(*splits):
+    return {split.pack.image_bytes(row) for split in splits for row in split.rows}
+
+
+@pytest.mark.parametrize(
+    ("track", "options"),
+    [
+        ("construct_vl", {}),
+        ("vlcl", {}),
+        ("tic", {"buckets": ("2011", "2012")}),
+        ("mtil", {}),
+        ("mtil", {"shots": 8}),
+    ],
+)
+def test_no_task_trains_on_an_image_that_any_task_validates_or_tunes_on(track, options, tmp_path):
+    rng = np.random.default_rng(0)
+    for split in ("train", "test"):
+        pictures = [toy_data.picture("red", rng) for _ in range(IMAGES)]
+        rows = [
+            {"image": picture, **COLUMNS[track](image, row)}
+            for row in range(ROWS_EACH)
+            for image, picture in enumerate(pictures)
+        ]
+        toy_data.write_split(
+            tmp_path / f"mine/{split}.parquet", rows, ["cat", "dog"] if track == "mtil" else None
+        )
+    settings = TrackSettings(name=track, tasks=("mine",), score_on="val", **options)
+
+    tasks = build_track(
+        settings, OrderSettings(), DataSettings(root=tmp_path), validates=lambda rows: True
+    ).tasks
+
+    train, val, tuning = (images_in(*splits) for splits in zip(*(task.splits for task in tasks), strict=True))
+    assert not train & val and not (train | val) & tuning
+    assert 0.15 < len(tuning) / IMAGES < 0.35 and 0.02 < len(val) / IMAGES < 0.15
