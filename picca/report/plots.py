@@ -64,7 +64,7 @@ def matrices(rows: Sequence[Row]) -> Figure:
     size = len(rows[0].first["tasks"])
     figure, axes = panels(len(rows), max(3.8, 0.42 * size + 1.8), max(3.2, 0.34 * size + 1.7))
     cells = [row.mean(lambda results: [results["zero_shot"], *results["matrix"]]) for row in rows]
-    top = max(np.nanmax(cells), 1)
+    top = max(np.nan_to_num(cells).max(), 1)
     for axis, row, scores in zip(axes, rows, cells, strict=True):
         tasks = row.first["tasks"]
         axis.imshow(scores, cmap="Blues", vmin=0, vmax=top, aspect="auto")

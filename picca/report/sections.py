@@ -82,10 +82,10 @@ def _results(comparison: Comparison, reference: Row, published: bool, styles: St
             "orders", "Task orders", "A point for each order.", plots.order_boxes(reordered, shown, styles)
         )
 
-    note = "On a CPU, a sweep's jobs share one process: its peak memory, and what trainer.memo_gb holds."
+    note = "A sweep's jobs share one process, so later ones reuse what trainer.memo_gb holds."
     yield Part("costs", "Time and memory", note, tables.costs(rows))
     machine = tables.hardware(reference)
-    timed = [row for row in rows if row.values(headlines[0]) and row.first["timing"]["seconds_per_step"]]
+    timed = [row for row in rows if row.values(headlines[0]) and _has_step_costs(row)]
     if machine and len(timed := [row for row in timed if tables.hardware(row) == machine]) > 1:
         note = f"The rows that ran on {machine}. The line is the frontier."
         yield Part("pareto", "Score against cost", note, plots.pareto(timed, headlines[0], styles))
@@ -121,6 +121,10 @@ def _analyses(rows: list[Row], reference: Row, styles: Styles) -> Iterator[Part]
         )
         yield Part("stress", "Prompt stress", note, plots.stress_curves(stress, styles))
         yield Part("stress", "", "", stress)
+
+
+def _has_step_costs(row: Row) -> bool:
+    return all(cost(run.results) for run in row.runs for cost in plots.STEP_COSTS.values())
 
 
 def _some(limit: int, rows: Sequence[Row]) -> str:

@@ -12,6 +12,7 @@ import pandas as pd
 
 from picca.errors import first_line
 from picca.files import write_atomically
+from picca.runs.marks import marks
 from picca.runs.table import score_matrix
 from picca.settings import Settings
 
@@ -50,9 +51,13 @@ class WandbLog:
                     [name, *row] for name, row in zip(scores.index, scores.to_numpy().tolist(), strict=True)
                 ]
                 self._run.log(
-                    {"matrix": wandb.Table(["(model)", *results["tasks"]], rows), **results["metrics"]}
+                    {
+                        "matrix": wandb.Table([f"(model){marks([results])}", *results["tasks"]], rows),
+                        **results["metrics"],
+                    }
                 )
-                self._run.summary.update({**results["metrics"], "comparable": results["comparable"]})
+                standing = {"comparable": results["comparable"], "marks": marks([results]).strip(" []")}
+                self._run.summary.update(results["metrics"] | standing)
 
     def figures(self, tables: dict[str, pd.DataFrame], plots: dict[str, Path]) -> None:
         if self._working:

@@ -128,9 +128,10 @@ def test_continuing_refuses_new_rows_of_an_old_task_and_takes_those_of_a_new_yea
     more = [f"continue_from={first}", "track.buckets=[2011,2012]"]
     write(range(1, 32))
     with pytest.raises(PiccaError, match="the training rows of photos"):
-        runs.run(tmp_path / "refused", more)
+        runs.train(*more, f"hydra.run.dir={tmp_path / 'refused'}")
     write(range(32))
-    assert runs.run(tmp_path / "continued", more)["tasks"] == ["2011", "2012"]
+    runs.train(*more, f"hydra.run.dir={tmp_path / 'continued'}")
+    assert runs.results(tmp_path / "continued")["tasks"] == ["2011", "2012"]
 
 
 def test_stored_results_of_two_commits_are_not_averaged(tmp_path):
