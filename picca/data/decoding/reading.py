@@ -3,6 +3,7 @@
 import io
 from contextlib import suppress
 
+import numpy as np
 from PIL import Image, ImageFile, ImageOps
 
 from picca.data.decoding import jpeg
@@ -48,7 +49,7 @@ def _load(content: bytes) -> Image.Image:
     is_deep_colour = image.mode == "RGB" and any("RGB;16" in str(tile.args) for tile in image.tile)
     image.load()  # a truncated file opens, and fails only here
     # Pillow keeps only the upper 8 bits of 16-bit colour, and so just 4 bits of a 12-bit camera's.
-    if is_deep_colour and max(band.getextrema()[1] for band in map(image.getchannel, "RGB")) < 16:
+    if is_deep_colour and not np.reshape(image.histogram(), (3, 256))[:, 16:].any():
         raise ValueError(
             f"its colours use at most 12 of their 16 bits, so it is nearly black. {SCALE_ADVICE}"
         )
