@@ -127,7 +127,7 @@ def test_continuing_refuses_new_rows_of_an_old_task_and_takes_those_of_a_new_yea
     )
     more = [f"continue_from={first}", "track.buckets=[2011,2012]"]
     write(range(1, 32))
-    with pytest.raises(PiccaError, match="the training rows of photos"):
+    with pytest.raises(SystemExit, match="the training rows of photos"):
         runs.train(*more, f"hydra.run.dir={tmp_path / 'refused'}")
     write(range(32))
     runs.train(*more, f"hydra.run.dir={tmp_path / 'continued'}")
