@@ -6,9 +6,7 @@ from torch.nn.functional import cross_entropy
 
 from picca.data.prompts import Prompt
 from picca.data.split import Split
-from picca.tracks.task import Columns, EmbedTexts, Logits, Scores, Task, Texts, index_distinct
-
-CHUNK_ROWS = 1024  # a method's logits are asked for so many images and their captions at a time
+from picca.tracks.task import EmbedTexts, Logits, Scores, Task, Texts, caption_columns, index_distinct
 
 
 class Matching(Task):
@@ -39,13 +37,13 @@ class Matching(Task):
             text = embed_texts(texts.strings)
             positive, negative = ((image * text[side]).sum(1) for side in _choices(texts).unbind(1))
         else:
-            parts = (slice(start, start + CHUNK_ROWS) for start in range(0, len(rows), CHUNK_ROWS))
-            positive, negative = torch.cat([self._pairs(rows, part, logits) for part in parts]).unbind(1)
+            pairs = [self._pairs(rows, part, embed_texts, logits) for part in logits.blocks(len(rows))]
+            positive, negative = torch.cat(pairs).unbind(1)
         return {"score": 100 * (positive > negative).double().mean().item()}
 
-    def _pairs(self, rows: Split, part: slice, logits: Logits) -> Tensor:
+    def _pairs(self, rows: Split, part: slice, embed_texts: EmbedTexts, logits: Logits) -> Tensor:
         texts = self.texts(rows.select(part))
-        matrix = logits(part, Columns(lambda embed: embed(texts.strings)))
+        matrix = logits(part, caption_columns(texts.strings, embed_texts)[1])
         return matrix.gather(1, _choices(texts).to(matrix.device))
 
 

@@ -25,21 +25,60 @@ def recall_at(
     Item i of the gallery is `gallery[gallery_index[i]]`, which lets equal items share one embedding.
     """
     index = slice(None) if gallery_index is None else gallery_index.to(queries.device)
-    return _recall(ks, queries, lambda chunk: (chunk @ gallery.mT)[:, index], query_owner, gallery_owner)
+    hits = _hits(ks, queries, lambda chunk: (chunk @ gallery.mT)[:, index], query_owner, gallery_owner)
+    return (100 * hits / len(queries)).tolist()
 
 
 def recall_of(ks: Sequence[int], logits: Tensor, query_owner: Tensor, gallery_owner: Tensor) -> list[float]:
     """`recall_at` from given logits, [queries, gallery]."""
-    return _recall(ks, logits, lambda chunk: chunk, query_owner, gallery_owner)
+    return (100 * hits_of(ks, logits, query_owner, gallery_owner) / len(logits)).tolist()
 
 
-def _recall(
+class ColumnRecall:
+    """Recall with the columns of a matrix as the queries, from its rows a block at a time.
+
+    Each column has one right row. Its top K scores, and how many rows tie with the last of them, are enough
+    to tell how many rows are ahead of that one or tie with it, wherever it can still be a hit.
+    """
+
+    def __init__(self, ks: Sequence[int], right_rows: Tensor) -> None:
+        self._ks, self._right_rows, self._rows = ks, right_rows, 0
+
+    def add(self, block: Tensor) -> None:
+        """`block` is the next rows, [n, columns]."""
+        if not self._rows:
+            self._top, self._right = block[:0], block.new_zeros(block.shape[1])
+            self._tied_below = torch.zeros(block.shape[1], dtype=torch.long, device=block.device)
+        own = self._right_rows.to(block.device) - self._rows
+        (columns,) = torch.where((own >= 0) & (own < len(block)))
+        self._right[columns] = block[own[columns], columns]
+
+        both = torch.cat([self._top, block])
+        top = both.topk(min(max(self._ks), len(both)), dim=0).values
+        if self._rows:  # The rows that were counted no longer tie once the last of the top has risen.
+            self._tied_below *= top[-1] == self._top[-1]
+        self._tied_below += (both == top[-1]).sum(0) - (top == top[-1]).sum(0)
+        self._top, self._rows = top, self._rows + len(block)
+
+    def recalls(self) -> list[float]:
+        ahead = (self._top > self._right).sum(0)
+        tied = (self._top == self._right).sum(0) + self._tied_below * (self._top[-1] == self._right)
+        chances = (_hit_chance(k, ahead, tied, torch.ones_like(tied)) for k in self._ks)
+        return [(100 * chance.sum() / len(chance)).item() for chance in chances]
+
+
+def hits_of(ks: Sequence[int], logits: Tensor, query_owner: Tensor, gallery_owner: Tensor) -> Tensor:
+    """For each K, how many of the queries of `logits`, [queries, gallery], are hits."""
+    return _hits(ks, logits, lambda chunk: chunk, query_owner, gallery_owner)
+
+
+def _hits(
     ks: Sequence[int],
     queries: Tensor,
     compare: Callable[[Tensor], Tensor],
     query_owner: Tensor,
     gallery_owner: Tensor,
-) -> list[float]:
+) -> Tensor:
     device = queries.device
     query_owner, gallery_owner = query_owner.to(device), gallery_owner.to(device)
     size = max(1, CHUNK_CELLS // len(gallery_owner))
@@ -51,7 +90,7 @@ def _recall(
         tied = similarity == best
         counts = (similarity > best).sum(1), tied.sum(1), (tied & right).sum(1)
         hits += torch.stack([_hit_chance(k, *counts).sum() for k in ks])
-    return (100 * hits / len(queries)).tolist()
+    return hits
 
 
 def _hit_chance(k: int, ahead: Tensor, tied: Tensor, tied_right: Tensor) -> Tensor:

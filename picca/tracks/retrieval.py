@@ -7,8 +7,17 @@ from torch.nn.functional import cross_entropy
 from picca.data.prompts import Prompt
 from picca.data.split import Split
 from picca.seeds import numpy_generator
-from picca.tracks.ranking import recall_at, recall_of
-from picca.tracks.task import Columns, EmbedTexts, Logits, Scores, Task, Texts, index_distinct
+from picca.tracks.ranking import ColumnRecall, hits_of, recall_at
+from picca.tracks.task import (
+    Columns,
+    EmbedTexts,
+    Logits,
+    Scores,
+    Task,
+    Texts,
+    caption_columns,
+    index_distinct,
+)
 
 KS = (1, 5, 10)
 RECALLS = tuple(f"{direction}_r{k}" for direction in ("i2t", "t2i") for k in KS)
@@ -36,14 +45,24 @@ class Retrieval(Task):
         self, rows: Split, image: Tensor, embed_texts: EmbedTexts, logits: Logits | None = None
     ) -> Scores:
         captions = [notes["captions"] for notes in rows.notes()]
-        distinct, index = index_distinct([caption for own in captions for caption in own])
+        text, columns = caption_columns([caption for own in captions for caption in own], embed_texts)
         images = torch.arange(len(captions))
         owner = images.repeat_interleave(torch.tensor([len(own) for own in captions]))
         if logits is None:
-            text = embed_texts(distinct)
-            i2t = recall_at(KS, image, images, text, owner, index)
-            t2i = recall_at(KS, text[index], owner, image, images)
+            i2t = recall_at(KS, image, images, text, owner, columns.text_index)
+            t2i = recall_at(KS, text[columns.text_index], owner, image, images)
         else:
-            matrix = logits(slice(None), Columns(lambda embed: embed(distinct), index))
-            i2t, t2i = recall_of(KS, matrix, images, owner), recall_of(KS, matrix.mT, owner, images)
+            i2t, t2i = _recalls_in_blocks(logits, columns, images, owner)
         return {"score": (i2t[0] + t2i[0]) / 2, **dict(zip(RECALLS, i2t + t2i, strict=True))}
+
+
+def _recalls_in_blocks(
+    logits: Logits, columns: Columns, images: Tensor, owner: Tensor
+) -> tuple[list[float], list[float]]:
+    """Both directions in one pass, which never holds the logits of all the images."""
+    i2t_hits, t2i = [], ColumnRecall(KS, owner)
+    for part in logits.blocks(len(images)):
+        block = logits(part, columns)
+        i2t_hits.append(hits_of(KS, block, images[part], owner))
+        t2i.add(block)
+    return (100 * torch.stack(i2t_hits).sum(0) / len(images)).tolist(), t2i.recalls()

@@ -12,10 +12,11 @@ from picca.data.prompts import Prompt
 from picca.data.split import Split
 from picca.testing.toy_data import write_split
 from picca.tracks import ranking
+from picca.tracks import task as task_module
 from picca.tracks.classification import Classification
 from picca.tracks.matching import Matching
 from picca.tracks.retrieval import Retrieval
-from picca.tracks.task import Splits, Texts
+from picca.tracks.task import Logits, Splits, Texts
 
 
 def splits(tmp_path, rows, classes=None):
@@ -60,6 +61,24 @@ def test_recall_agrees_with_brute_force(seed, chunk_cells, tmp_path, monkeypatch
             (100 * np.mean(i2t), 100 * np.mean(t2i))
         )
     assert scores["score"] == (scores["i2t_r1"] + scores["t2i_r1"]) / 2
+
+
+@pytest.mark.parametrize(("levels", "together", "size"), [(2, 1, 7), (4, 3, 6), (12, 9, 9), (1000, 1, 7)])
+def test_a_methods_logits_are_ranked_in_blocks_as_if_whole(levels, together, size, tmp_path, monkeypatch):
+    """Few levels give many ties, which reach across the blocks and past the top 10."""
+    monkeypatch.setattr(task_module, "BLOCK_ROWS", 7)
+    generator, asked = torch.Generator().manual_seed(levels), []
+    matrix = torch.randint(levels, (40, 80), generator=generator).float()
+    matrix[torch.arange(80) // 2, torch.arange(80)] += torch.randint(2, (80,), generator=generator)
+    vectors = {str(number): row.tolist() for number, row in enumerate(torch.eye(80))}
+    task = Retrieval("toy", splits(tmp_path, [{"captions": [f"{2 * n}", f"{2 * n + 1}"]} for n in range(40)]))
+
+    logits = Logits(lambda part, _: asked.append(part.stop - part.start) or matrix[part], together)
+    found = task.score(task.splits.test, matrix, lookup(vectors), logits)
+
+    # With unit vectors for texts, the rows of the matrix are images that have these cosines.
+    assert found == pytest.approx(task.score(task.splits.test, matrix, lookup(vectors)))
+    assert set(asked[:-1]) == {size} and sum(asked) == 40
 
 
 def test_a_collapsed_model_scores_chance():
