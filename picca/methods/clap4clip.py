@@ -14,7 +14,7 @@ from picca.methods.base import Embedder, Method, MethodContext, ParameterGroup, 
 from picca.methods.batch import Batch
 from picca.methods.disclosure import Disclosure
 from picca.methods.parts.blocks import require_frozen
-from picca.methods.parts.classes import ClassTable
+from picca.methods.parts.classes import ClassTable, decided_among_seen
 from picca.methods.parts.fitting import minimise, shuffled_batches
 from picca.methods.parts.routing import RoutingSettings
 from picca.rates import RateCurve
@@ -136,7 +136,7 @@ class CLAP4CLIP(Method):
     def logits(self, batch: Batch) -> Tensor:
         """The logit is linear in the sample z, so its mean over samples is that of z = μ."""
         entries = self._classes.entries(batch.classes, len(self.template_means), batch.image.device)
-        if batch.embedder is None or not batch.classes or not entries.known.all():
+        if batch.embedder is None or not entries.known.any():
             return batch.cosines(batch.scale)
         by_batch = self.settings.by_batch(batch.task is not None)
         scores = []
@@ -144,7 +144,8 @@ class CLAP4CLIP(Method):
             contexts = image[None] if by_batch else image[:, None]
             text, mean, _ = self._guided(contexts)
             scores.append((batch.scale * contexts @ (text + mean).mT).flatten(0, 1))
-        return entries.pooled(torch.cat(scores)[:, entries.rows], torch.logsumexp)
+        head = entries.pooled(torch.cat(scores)[:, entries.rows], torch.logsumexp)
+        return decided_among_seen(batch.cosines(batch.scale), entries.known, head)
 
     def _guided(self, contexts: Tensor) -> tuple[Tensor, Tensor, Tensor]:
         """h, μ and σ, each [contexts, seen entries, d]. A context is the images that the texts attend to."""

@@ -3,6 +3,7 @@
 import json
 import math
 import random
+from itertools import compress
 from pathlib import Path
 from typing import Any
 
@@ -17,7 +18,7 @@ from picca.methods.base import Embedder, Method, MethodContext, MethodSettings, 
 from picca.methods.batch import Batch
 from picca.methods.disclosure import Disclosure
 from picca.methods.parts.blocks import require_frozen
-from picca.methods.parts.classes import ClassTable, Entries, class_means
+from picca.methods.parts.classes import ClassTable, Entries, class_means, decided_among_seen
 from picca.methods.resources import descriptions
 from picca.models.encoder import Side
 from picca.seeds import derive_seed, torch_generator
@@ -162,10 +163,11 @@ class ENGINE(Method):
 
     def logits(self, batch: Batch) -> Tensor:
         entries = self._classes.entries(batch.classes, len(self.prototypes), batch.image.device)
-        if batch.embedder is None or not batch.classes or not entries.known.all():
-            return batch.cosines(batch.scale.log())  # the authors' code leaves the scale's exponential out
-        cosines, settings = batch.cosines(), self.settings
-        names = self._classes.names_of(batch.classes)
+        scores = batch.cosines(batch.scale.log())  # the authors' code leaves the scale's exponential out
+        if batch.embedder is None or not (seen := entries.known).any():
+            return scores
+        cosines, settings = batch.cosines()[:, seen], self.settings
+        names = self._classes.names_of(list(compress(batch.classes, seen.tolist())))
         with self.run.encoder.routed(FROZEN):
             if settings.rerank_weight and min(settings.rerank_top, len(names)) > 1:
                 parts = zip(
@@ -176,7 +178,8 @@ class ENGINE(Method):
                 reranked = torch.cat([self._rerank(*part, names, batch.embedder) for part in parts])
                 cosines = cosines.lerp(reranked, settings.rerank_weight)
             features = normalize(batch.embedder.image_features(batch.rows, projected=False))
-        return cosines.double().lerp(self.gaussian(features, entries), settings.gaussian_weight)
+        head = cosines.double().lerp(self.gaussian(features, entries), settings.gaussian_weight)
+        return decided_among_seen(scores, seen, head)
 
     def _row_texts(self, step: Step) -> tuple[list[str], Tensor]:
         """The class name and the prompt's embedding of each image, and then of each old class."""

@@ -52,7 +52,15 @@ def test_a_tasks_predictions_give_the_runs_score(method, data_root, photos, tmp_
 @pytest.mark.parametrize("method", ["engine", "clap4clip"])
 def test_all_learnt_classes_compete_by_default(method, data_root, photos, tmp_path):
     results = runs.run(tmp_path, runs.toy(data_root, *runs.quick(method), track="cil"))
-    assert accuracy(picca.load(tmp_path).predict(photos), photos) == pytest.approx(results["metrics"]["last"])
+    model = picca.load(tmp_path)
+    assert accuracy(model.predict(photos), photos) == pytest.approx(results["metrics"]["last"])
+
+    # A new name leaves the head in use, for the images whose best text is a learnt one.
+    pairs = list(zip(model.predict(photos), model.predict(photos, [*COOL, "spoon"]), strict=True))
+    kept = [(alone, beside) for alone, beside in pairs if beside[0].name != "spoon"]
+    assert kept
+    for alone, beside in kept:
+        assert dict(beside) == pytest.approx({**dict(alone), "spoon": 0}, abs=1e-5)
 
 
 def test_probabilities_are_clips_softmax_over_the_named_classes(photos):
