@@ -2,6 +2,7 @@
 
 from pydantic import NonNegativeFloat, PositiveFloat, PositiveInt
 from torch import Tensor
+from torch.nn.functional import smooth_l1_loss
 
 from picca.data.datasets import DataSettings
 from picca.methods.base import DrawRows, Embedder, Method, MethodContext, MethodSettings, Step
@@ -11,6 +12,9 @@ from picca.methods.parts.snapshot import Snapshot
 from picca.settings import Fraction
 from picca.tracks.protocols import Protocol
 from picca.tracks.task import Task
+
+KINK_WIDTH = 0.01  # as a fraction of the average's probability
+LEAST_KINK_WIDTH = 1e-12  # A probability may underflow to 0.
 
 
 class ZAFSettings(MethodSettings):
@@ -22,6 +26,7 @@ class ZAFSettings(MethodSettings):
 
 class ZAF(Method):
     Settings = ZAFSettings
+    revision = 2
 
     def __init__(self, settings: ZAFSettings, run: MethodContext) -> None:
         super().__init__(settings, run)
@@ -53,7 +58,7 @@ class ZAF(Method):
         rows, texts = self._reference.draw(step)
         pairs = self.average.embed(step, rows, texts), (step.towers.images(rows), step.towers.texts(texts))
         average, learner = ((step.scale.detach() * image @ text.mT).softmax(1) for image, text in pairs)
-        return {"zaf": self.settings.weight * (learner - average).abs().sum(1).mean()}
+        return {"zaf": self.settings.weight * rounded_l1(learner, average).sum(1).mean()}
 
     def after_step(self) -> dict[str, Tensor]:
         self.average.take(1 - self._momentum)
@@ -62,3 +67,14 @@ class ZAF(Method):
     def end_task(self, task: Task, embedder: Embedder) -> None:
         self.learner.take()
         self.average.restore()
+
+
+def rounded_l1(learner: Tensor, average: Tensor) -> Tensor:
+    """|learner - average| of two probabilities, with a parabola in place of its kink (Huber's loss).
+
+    The two models are equal when the second task starts. At the kink, rounding would choose the sign of a
+    full-sized gradient, and so the result would depend on the micro-batches and the devices.
+    """
+    width = (KINK_WIDTH * average.detach()).clamp_min(LEAST_KINK_WIDTH)
+    gap = (learner - average) / width
+    return width * smooth_l1_loss(gap, gap.new_zeros(gap.shape), reduction="none")

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 import torch
-from scipy.special import log_softmax, logsumexp, softmax
+from scipy.special import huber, log_softmax, logsumexp, softmax
 from scipy.stats import entropy
 from sklearn.kernel_ridge import KernelRidge
 from sklearn.linear_model import Ridge
@@ -151,7 +151,8 @@ def test_zaf(data_root, reference_texts):
     loss = bench.losses()["zaf"]
     pairs = (bench.embed(model, pixels[1], reference_texts[0]) for model in (old, new))
     before, now = (softmax(bench.scale * image @ text.T, 1) for image, text in pairs)
-    assert loss == close(np.abs(now - before).sum() / 5)
+    assert loss == close((huber(0.01 * before, now - before) / (0.01 * before)).sum() / 5)
+    assert loss == pytest.approx(np.abs(now - before).sum() / 5, abs=0.005)
 
     for _ in range(3):  # the task's steps, which count as twelve epochs
         bench.method.after_step()
@@ -160,6 +161,15 @@ def test_zaf(data_root, reference_texts):
     np.testing.assert_allclose(weights(bench.encoder), expected, atol=1e-6)
     bench.start(1)
     assert (weights(bench.encoder) == weights(new)).all()
+
+
+def test_zaf_does_not_depend_on_the_micro_batches_where_its_two_models_are_equal(data_root, tmp_path):
+    norms = []
+    for size in (128, 3):
+        options = "method=zaf", "adapter.dropout=0", f"trainer.micro_batch_size={size}"
+        runs.run(tmp_path / str(size), runs.toy(data_root, *options))
+        norms.append([row["grad_norm"] for row in runs.steps(tmp_path / str(size))])
+    assert norms[0] == pytest.approx(norms[1], rel=1e-3)
 
 
 def test_ctp(data_root):
