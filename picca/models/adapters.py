@@ -14,6 +14,7 @@ from torch import Tensor, nn
 
 from picca.errors import PiccaError
 from picca.models.lora import ADAPTER, FusedLinear
+from picca.models.narrow_convolution import guard_narrow_convolutions
 from picca.models.shortcuts.stock import all_stock, mark_as_stock
 from picca.settings import Settings
 
@@ -70,6 +71,7 @@ def adapt(model: Any, settings: AdapterSettings) -> None:
             model.get_submodule(block).requires_grad_(True)
     for parameter in filter(torch.is_tensor, (model.logit_scale, model.logit_bias)):
         parameter.requires_grad_(settings.train_logit_scale)
+    guard_narrow_convolutions(model)
     mark_as_stock(model)
 
 
