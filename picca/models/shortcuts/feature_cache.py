@@ -13,7 +13,7 @@ from torch import Tensor
 from picca.data.crops import Crops, Views
 from picca.disk_cache import FEATURES, DiskCache
 
-LAYOUT = 2  # part of every key: raise it when decoding, cropping or the frozen pass changes
+LAYOUT = 3  # part of every key: raise it when decoding, cropping or the frozen pass changes
 LIBRARIES = ("torch", "torchvision", "pillow", "open_clip_torch")
 # A matrix product's rounding depends on its shape. With a fixed chunk size, an image's features do not depend
 # on which other images missed the cache, so a warm run equals a cold one bit for bit.
