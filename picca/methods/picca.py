@@ -18,6 +18,7 @@ from picca.data.prompts import Prompt
 from picca.errors import PiccaError
 from picca.methods.base import Embedder, Method, MethodContext, MethodSettings, Step
 from picca.methods.disclosure import Disclosure
+from picca.methods.parts.paraphrases import require_paraphrased_text
 from picca.seeds import torch_generator
 from picca.settings import Fraction, PositiveFraction, Settings
 from picca.tracks.protocols import Protocol
@@ -110,6 +111,7 @@ class PiCCA(Method):
 
     def start_task(self, task: Task, embedder: Embedder) -> None:
         if task is self.run.track.tasks[0]:
+            require_paraphrased_text(self._perturb, [self._anchor_task, *self.run.track.tasks])
             self._anchor(embedder)
             self._warn_of_small_batches()
 
@@ -175,10 +177,6 @@ class PiCCA(Method):
             )
         pairing = Pairing(embedder.images(rows), embedder.texts(texts.strings), texts.prompts, texts.positive)
         perturb = Perturber(self.settings.perturbation, anchor.templates)
-        if self.settings.perturbation.paraphrases and not any(map(perturb.has_paraphrase, pairing.prompts)):
-            log.warning(
-                "No text of %s is in %s", self._anchor_task.name, self.settings.perturbation.paraphrases
-            )
         if not anchor.templates:
             perturb = Perturber(PerturbationSettings(strength=0))
         views = self._views(pairing.prompts, perturb, embedder.texts, key)

@@ -96,6 +96,23 @@ def test_impossible_options_are_refused_before_training(track, override, message
     assert not (tmp_path / "steps.jsonl").exists() or not runs.steps(tmp_path)
 
 
+@pytest.mark.parametrize("track", ["mtil", "vlcl"])
+def test_paraphrases_must_reword_some_text_of_some_task(track, data_root, tmp_path):
+    table = tmp_path / "paraphrases.csv"
+
+    def start(text):
+        table.write_text(f'text,paraphrase\n"{text}",other words\n')
+        bench = Bench(data_root, "picca", f"method.perturbation.paraphrases={table}", track=track)
+        bench.start(0)
+        return bench
+
+    with pytest.raises(PiccaError, match=r"No text of \w+, \w+ is in .*paraphrases\.csv"):
+        start("a text of no task")
+    later = Bench(data_root, "finetune", track=track).tasks[1]
+    text = later.classes[0] if track == "mtil" else list(later.splits.train.notes())[-1]["captions"][-1]
+    assert start(text).method.guards[0].anchored
+
+
 @pytest.mark.parametrize(
     ("options", "warning"),
     [
