@@ -12,13 +12,16 @@ class PiccaError(Exception):
 
 
 class DivergedError(PiccaError):
-    def __init__(self, what: str) -> None:
-        super().__init__(what)  # as given, since it is built again from this when it crosses processes
+    def __init__(self, what: str, checkpoint: str | None = None) -> None:
+        """`what` is not finite. `checkpoint` says when the run last saved, if it has."""
+        super().__init__(what, checkpoint)  # as given, since it is built again when it crosses processes
 
     def __str__(self) -> str:
+        what, checkpoint = self.args
+        saved = f"The last checkpoint is from {checkpoint}, when the model was finite. " if checkpoint else ""
         return (
-            f"Training has diverged: {self.args[0]} is not finite. The checkpoints are from before that. "
-            "Lower trainer.lr_image and trainer.lr_text, or try trainer.precision=fp32."
+            f"Training has diverged: {what} is not finite. {saved}"
+            "Start a new run with lower trainer.lr_image and trainer.lr_text, or with trainer.precision=fp32."
         )
 
 

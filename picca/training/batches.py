@@ -58,9 +58,3 @@ class Batches:
 
     def pixels(self, step: int) -> Tensor:
         return self.crops(step).pixels()
-
-
-def augmented_shard(
-    rows: Split, transform: ImageTransform, world: World, key: tuple[int | str, ...]
-) -> Tensor:
-    return training_crops(rows, world.shard(len(rows)), transform, key).pixels()

@@ -119,9 +119,9 @@ class GradCache:
         """One term's gradient on the global batch. It touches no `.grad`, and `backward` can still run."""
         grad = partial(torch.autograd.grad, materialize_grads=True)
         leaves = list(dict.fromkeys(it for micro in self._micro_batches for it in micro.gathered.values()))
-        slopes = dict(
-            zip(leaves, torch.autograd.grad(term, leaves, retain_graph=True, allow_unused=True), strict=True)
-        )
+        # A process with no row of the batch has no leaves, and still takes part in the sum.
+        found = torch.autograd.grad(term, leaves, retain_graph=True, allow_unused=True) if leaves else ()
+        slopes = dict(zip(leaves, found, strict=True))
         # As in `_backward`, what bypasses the towers is complete in every process.
         total = _flat(grad(term, parameters, retain_graph=True)) / self._world.size
         for micro in self._micro_batches:

@@ -1,6 +1,5 @@
 """The model and the method together: what a step changes, and what a checkpoint holds of them."""
 
-import logging
 import math
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
@@ -20,20 +19,17 @@ from picca.models.learnt import resize_like, stored_bytes
 from picca.models.shortcuts.feature_cache import Images
 from picca.models.shortcuts.stock import all_stock, modified_modules
 from picca.seeds import seeded
-from picca.tracks.classification import Classification
 from picca.tracks.task import Columns, Task
+from picca.tracks.tokens import with_equal_tokens_merged
 from picca.training.grad_cache import GradCache, Loaded
 from picca.training.optimiser import Optimiser
 from picca.training.settings import TrainerSettings
-
-log = logging.getLogger(__name__)
 
 
 class Learner:
     def __init__(self, encoder: DualEncoder, method: Method, settings: TrainerSettings, world: World) -> None:
         self.encoder, self.method, self._settings, self._world = encoder, method, settings, world
         self._grown = 0  # tasks
-        self._warned = False
 
     def modify_model(self) -> None:
         """Apply the method's `modify_model`. Call it once, before anything else."""
@@ -72,13 +68,41 @@ class Learner:
         in_model, own = set(found.values()), self.method.named_parameters(prefix="method")
         return found | {name: it for name, it in own if it.requires_grad and it not in in_model}
 
-    def gradients(
-        self, task: Task, rows: Split, pixels: Images, key: tuple[int | str, ...], buffer: Tensor
-    ) -> dict[str, Tensor]:
-        """The losses of the global batch `rows`. Their sum's gradient goes into `buffer`."""
-        passes, losses = self._forward(task, rows, pixels, key)
-        passes.backward(losses["total"], buffer)
-        return {name: value.detach() for name, value in losses.items()}
+    def forward(
+        self,
+        task: Task,
+        rows: Split,
+        pixels: Images,
+        key: tuple[int | str, ...],
+        reference: Loaded | None = None,
+    ) -> tuple[GradCache, dict[str, Tensor]]:
+        """The passes through the towers, and the named losses, of the global batch `rows`."""
+        encoder, method = self.encoder.train(), self.method
+        if encoder.bf16:
+            encoder.reuse.forget_converted_weights()
+        passes = GradCache(encoder, self._world, self._settings, key)
+        passes.reference = reference
+        texts, scale = task.texts(rows, *key), encoder.logit_scale
+        if encoder.logit_bias is not None:  # The sigmoid loss would take an equal caption for a negative.
+            texts = with_equal_tokens_merged(texts, encoder.tokenizer)
+        with seeded(*key, "method", device=self._world.device), encoder.routed(method.route(task)):
+            image, text = passes.images(rows, pixels), passes.texts(texts.strings)
+            columns = Columns(lambda embed: embed(texts.strings), classes=texts.classes)
+            logits = method.logits(
+                Batch(task, image, text, scale, columns, lambda: passes.images(rows), passes.texts, rows)
+            )
+            emitted = passes.emitted_with(rows, texts.strings)
+            smoothing = self._settings.label_smoothing
+            step = Step(task, key, rows, texts, image, text, scale, passes, logits, smoothing, *emitted)
+            task_loss, terms = method.task_loss(step), method.losses(step)
+        if reserved := {"task", "total"} & set(terms):
+            raise PiccaError(
+                f"`losses` returns a term called {min(reserved)!r}, which the step log reserves. "
+                "Rename the term. To replace the task loss, override `task_loss`."
+            )
+        losses = _scalars({"task": task_loss} | terms)
+        losses["total"] = torch.stack(list(losses.values())).sum()
+        return passes, losses
 
     def gradient(
         self,
@@ -89,7 +113,7 @@ class Learner:
         parameters: Sequence[nn.Parameter],
     ) -> list[Tensor]:
         """The total loss's gradient. No `.grad` is touched."""
-        passes, losses = self._forward(task, rows, pixels, key)
+        passes, losses = self.forward(task, rows, pixels, key)
         return passes.gradient(losses["total"], parameters)
 
     def step(
@@ -105,7 +129,7 @@ class Learner:
         """One update. Returns its row of the step log."""
         place = f"at step {step + 1} of {task.name}"
         try:
-            passes, losses = self._forward(task, rows, pixels, key, reference)
+            passes, losses = self.forward(task, rows, pixels, key, reference)
             norms = {
                 f"grad_norm/{name}": passes.gradient_norm(term, optimiser.gradients)
                 for name, term in losses.items()
@@ -124,6 +148,16 @@ class Learner:
         with seeded(*key, "after step", device=self._world.device):
             return values | _numbers(self.method.after_step()) | {"lr_share": optimiser.rate(step)}
 
+    def refuse_overflow(self, task: Task, step: int) -> None:
+        """Raise if the latest update has diverged. A step's own loss only shows that of the one before."""
+        with self.at_boundary(task, "overflow"), torch.no_grad():
+            # A weight of 1e30 is finite, but its square is not, nor is what a layer makes of it.
+            squares = [parameter.square().sum() for parameter in self.parameters().values()]
+            black = torch.zeros(1, *self.encoder.preprocess.input_size, dtype=torch.uint8)
+            embeddings = self.encoder.encode_images(black), self.encoder.encode_texts(["a photo"])
+        if not torch.stack([*squares, *(each.sum() for each in embeddings)]).isfinite().all():
+            raise DivergedError(f"the model after step {step} of {task.name}")
+
     def state_mb(self) -> float:
         """The size of the model and the method, less that of the pretrained backbone."""
         return (stored_bytes(self.encoder.model, self.method) - self.encoder.backbone_bytes) / 1e6
@@ -139,10 +173,9 @@ class Learner:
         resize_like(self.method, state["method"], set(self.method.state_dict()), "the method")
         self.method.load_state_dict(state["method"])
         if lost := set(state.get("modified_modules", ())) - set(modified_modules(self.encoder.model)):
-            log.warning(
-                "%s was modified when the checkpoint was saved, and is not now. "
-                "Only the changes made in modify_model and grow are restored.",
-                min(lost),
+            raise PiccaError(
+                f"{min(lost)} was modified when the checkpoint was saved, and is not now, so this would be "
+                "another model. Make that change in the method's modify_model or grow, which loading replays."
             )
         if state.get("trainable") is not None:
             named = *self.encoder.model.named_parameters(), *self.method.named_parameters(prefix="method")
@@ -160,40 +193,6 @@ class Learner:
         for snapshot in (module for module in self.method.modules() if isinstance(module, Snapshot)):
             snapshot.extend(self.parameters() if in_towers else self.encoder.trainable())
         self.encoder.reuse_frozen_layers(self._settings.feature_cache_gb)
-
-    def _forward(
-        self,
-        task: Task,
-        rows: Split,
-        pixels: Images,
-        key: tuple[int | str, ...],
-        reference: Loaded | None = None,
-    ) -> tuple[GradCache, dict[str, Tensor]]:
-        encoder, method = self.encoder.train(), self.method
-        if encoder.bf16:
-            encoder.reuse.forget_converted_weights()
-        passes = GradCache(encoder, self._world, self._settings, key)
-        passes.reference = reference
-        texts, scale = task.texts(rows, *key), encoder.logit_scale
-        with seeded(*key, "method", device=self._world.device), encoder.routed(method.route(task)):
-            image, text = passes.images(rows, pixels), passes.texts(texts.strings)
-            classes = task.class_ids if isinstance(task, Classification) else ()
-            columns = Columns(lambda embed: embed(texts.strings), classes=classes)
-            logits = method.logits(
-                Batch(task, image, text, scale, columns, lambda: passes.images(rows), passes.texts, rows)
-            )
-            emitted = passes.emitted_with(rows, texts.strings)
-            smoothing = self._settings.label_smoothing
-            step = Step(task, key, rows, texts, image, text, scale, passes, logits, smoothing, *emitted)
-            task_loss, terms = method.task_loss(step), method.losses(step)
-        if "task" in terms and not self._warned:
-            log.warning(
-                "The term that `losses` calls 'task' replaces the task loss. `task_loss` is for that."
-            )
-            self._warned = True
-        losses = _scalars({"task": task_loss} | terms)
-        losses["total"] = torch.stack(list(losses.values())).sum()
-        return passes, losses
 
 
 def _scalars(losses: dict[str, Tensor]) -> dict[str, Tensor]:

@@ -111,10 +111,15 @@ def require_parameters(parameters: dict[str, nn.Parameter]) -> None:
         )
 
 
+def in_image_tower(parameter_name: str) -> bool:
+    """Such a parameter has the rate `lr_image`, and every other one `lr_text`."""
+    return parameter_name.startswith("visual.")
+
+
 def _default_groups(parameters: dict[str, nn.Parameter], settings: TrainerSettings) -> list[ParameterGroup]:
     groups = defaultdict(list)
     for name, parameter in parameters.items():
-        rate = settings.lr_image if name.startswith("visual.") else settings.lr_text
+        rate = settings.lr_image if in_image_tower(name) else settings.lr_text
         decay = settings.weight_decay if parameter.ndim >= 2 else 0.0  # not on gains, biases or scales
         groups[rate, decay].append(parameter)
     return [{"params": group, "lr": rate, "weight_decay": decay} for (rate, decay), group in groups.items()]

@@ -1,24 +1,28 @@
-"""Opening a run's data, and refusing what would not train as asked, before any weights are loaded."""
+"""Opening a run's data, and refusing what would not train as asked, before it begins."""
 
+import inspect
 import logging
+from collections.abc import Iterator
+from types import CodeType
 
 from picca.data.prepare.catalog import RECORDS
 from picca.errors import PiccaError, did_you_mean
+from picca.methods.base import Method
 from picca.tracks.track import Track, build_track
 from picca.training.continuation import EarlierRun
 from picca.training.experiment import Experiment
 from picca.training.schedule import task_steps
+from picca.training.settings import TrainerSettings
 
 log = logging.getLogger(__name__)
 
 FEW_STEPS = 10
+BASE_MODULES = {base.__module__ for base in Method.__mro__}
 
 
 def open_track(experiment: Experiment, earlier: EarlierRun | None = None) -> Track:
     settings, trains = experiment.settings, experiment.method.trains
     options, learns = settings.trainer, trains or experiment.method.fits
-    for name, hook in experiment.method.misspelt_hooks().items():
-        log.warning("picca never calls %s.%s. Did you mean %s?", experiment.method.__name__, name, hook)
     track = build_track(
         settings.track,
         settings.order,
@@ -45,3 +49,35 @@ def open_track(experiment: Experiment, earlier: EarlierRun | None = None) -> Tra
             "Few updates on %s. trainer.steps_per_task or a smaller batch gives more.", ", ".join(few)
         )
     return track
+
+
+def refuse_misspelt_hooks(method: type[Method]) -> None:
+    """A function that is named almost as a hook, and that the method's own code never uses, is a slip."""
+    functions = (value for base in method.__mro__ for value in vars(base).values())
+    functions = (getattr(each, "fget", None) or getattr(each, "__func__", each) for each in functions)
+    own = (inspect.unwrap(each) for each in functions if inspect.isfunction(each))
+    used = {name for each in own if each.__module__ not in BASE_MODULES for name in _names(each.__code__)}
+    for name, hook in method.misspelt_hooks().items():
+        if name not in used:
+            raise PiccaError(
+                f"picca never calls {method.__name__}.{name}. Did you mean {hook}? If not, call it _{name}."
+            )
+
+
+def _names(code: CodeType) -> Iterator[str]:
+    """The attributes and globals that `code` reads, in its lambdas and comprehensions too."""
+    yield from code.co_names
+    for constant in code.co_consts:
+        yield from _names(constant) if isinstance(constant, CodeType) else ()
+
+
+def refuse_empty_losses(track: Track, settings: TrainerSettings, method: Method) -> None:
+    """The task's loss tells an image's text from others. With no other, it is 0 and nothing is learnt."""
+    if not method.trains or method.overrides("task_loss"):
+        return
+    for task in track.tasks[track.inherited :]:
+        if task.kind == "retrieval" and min(settings.batch_size, len(task.splits.train)) == 1:
+            fix = "Raise trainer.batch_size" if settings.batch_size == 1 else "Give it more training rows"
+            raise PiccaError(
+                f"Each batch of {task.name} would be one pair, which has nothing to be told from. {fix}."
+            )

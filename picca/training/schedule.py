@@ -82,7 +82,8 @@ class TaskSchedule:
 
 def task_steps(task: Task, settings: TrainerSettings, method: Method | None = None) -> int:
     rows = len(task.splits.train)
-    if method and (epochs := method.epochs(task)):
+    has_own_epochs = task.name in settings.task_epochs and not settings.steps_per_task
+    if method and not has_own_epochs and (epochs := method.epochs(task)):
         steps = epochs * math.ceil(rows / settings.batch_size)
         return min(steps, settings.steps_per_task or steps)
     return settings.steps_for(rows, settings.task_epochs.get(task.name))

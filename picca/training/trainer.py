@@ -1,15 +1,17 @@
 """The loop over tasks and steps. It alone optimises, evaluates and saves."""
 
+import logging
 import statistics
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from dataclasses import asdict, dataclass
 from functools import partial
 from typing import Any
 
 from picca.data.loading import prefetched
+from picca.distributed.replicas import require_same_weights
 from picca.distributed.world import World
-from picca.errors import Stopped
+from picca.errors import DivergedError, Stopped
 from picca.evaluation.embedder import ShardedEmbedder
 from picca.evaluation.evaluator import Evaluator
 from picca.models.shortcuts.feature_cache import Images, Lookup
@@ -20,13 +22,17 @@ from picca.runs.results import Evaluation, History
 from picca.tracks.task import Task
 from picca.tracks.track import Track
 from picca.training.continuation import EarlierRun
-from picca.training.early_stopping import EarlyStopping
+from picca.training.early_stopping import LEAST_EPOCH_STEPS, EarlyStopping, Validation
 from picca.training.grad_cache import Loaded
+from picca.training.idle_keys import refuse_idle_keys, refuse_idle_rate
 from picca.training.learner import Learner
 from picca.training.optimiser import Optimiser, require_parameters
+from picca.training.preflight import refuse_empty_losses, refuse_misspelt_hooks
 from picca.training.probe import TaskProbe
 from picca.training.schedule import TaskSchedule
 from picca.training.settings import TrainerSettings
+
+log = logging.getLogger(__name__)
 
 
 @dataclass
@@ -48,15 +54,26 @@ class Trainer:
     monitor: Monitor
     save: Callable[[dict[str, Any], int, int], None]
     earlier: EarlierRun | None = None  # whose tasks come first
+    typed_keys: Collection[str] = ()  # the dotted keys of the command line's overrides
 
     def __post_init__(self) -> None:
         self.position, self.history = Position(), History()
         self._stopping = EarlyStopping()
         self._optimiser: Optimiser | None = None
+        self._saved_at: str | None = None  # the latest checkpoint's position, in words
 
     def run(self) -> History:
         """Train and evaluate from the present position to the last task."""
         self._refuse_idle_training()
+        try:
+            self._run_tasks()
+        except DivergedError as error:
+            raise DivergedError(error.args[0], self._saved_at) from error
+        return self.history
+
+    def _run_tasks(self) -> None:
+        replica = self.learner.encoder.model, self.learner.method
+        require_same_weights(self.world, "at the start", *replica)
         self._evaluate()
         for task in self.track.tasks[self.position.finished_tasks :]:
             self.learner.grow_to(self.position.finished_tasks + 1)
@@ -64,10 +81,10 @@ class Trainer:
                 self._inherit(self.earlier)
             else:
                 self._learn(task)
+                require_same_weights(self.world, f"after {task.name}", *replica)
                 self.position = Position(self.position.finished_tasks + 1, 0, self.position.global_step)
                 self._checkpoint()
                 self._evaluate()
-        return self.history
 
     def images_left(self) -> dict[Activity, int]:
         """How many images remain, for the progress bar. It is an upper bound."""
@@ -89,6 +106,14 @@ class Trainer:
         method = self.learner.method
         if method.trains and not method.overrides("grow") and not method.overrides("start_task"):
             require_parameters(self.learner.parameters())
+        if self._has_yet_to_train():
+            refuse_misspelt_hooks(type(method))
+            refuse_idle_keys(self.typed_keys, self.settings, method, self.track)
+            refuse_empty_losses(self.track, self.settings, method)
+
+    def _has_yet_to_train(self) -> bool:
+        """A run that has begun is not judged again, so that it always resumes."""
+        return self.position.finished_tasks <= self.track.inherited and not self.position.step
 
     def _inherit(self, earlier: EarlierRun) -> None:
         """Take the next task's model from the earlier run, and score it on this run's tasks."""
@@ -112,33 +137,51 @@ class Trainer:
             with self.learner.at_boundary(task, "start"):
                 method.start_task(task, self.embedder)
         if schedule := self._schedule(task):
+            if self._has_yet_to_train():
+                refuse_idle_rate(self.typed_keys, self.learner.parameters())
             self._optimiser = self._optimiser or self._new_optimiser(task, schedule)
-            self.monitor.phase(task.name if method.continual else "all tasks", "training")
+            subject = task.name if method.continual else "all tasks"
+            self.monitor.phase(subject, "training")
             self._train(schedule, self._optimiser)
             self._optimiser.close()
-            if self._stopping.best_state is not None:
-                self.learner.load_state_dict(self._stopping.best_state)
+            self._keep_best_weights(subject, len(schedule))
+            self.learner.refuse_overflow(task, self.position.step)
         self._end_task(task)
+        if self.position.step and method.overrides("end_task"):
+            self.learner.refuse_overflow(task, self.position.step)
         self.history.steps.append(
             {"run": self.position.step, "kept": self._stopping.best_step or self.position.step}
         )
         self.history.state_mb[task.name] = self.learner.state_mb()
         self._optimiser, self._stopping = None, EarlyStopping()
 
+    def _keep_best_weights(self, subject: str, planned_steps: int) -> None:
+        stopping, step = self._stopping, self.position.step
+        if stopping.best_state is None or stopping.best_step == step:
+            return
+        self.learner.load_state_dict(stopping.best_state)
+        log.info(
+            "%s: %s the weights of step %d, which scored best on the validation rows (%.1f). "
+            "trainer.early_stopping=false runs all %d steps and keeps the last.",
+            subject,
+            f"stopped early, after step {step}, and kept" if step < planned_steps else "kept",
+            *(stopping.best_step, stopping.best_score, planned_steps),
+        )
+
     def _end_task(self, task: Task) -> None:
         """The hook may embed a whole task, and outlast a time limit. A stop saves the state before it."""
         method, position = self.learner.method, self.position
-        before = (
-            self.state_dict()
-            if self.world.is_main and position.step and method.overrides("end_task")
-            else None
-        )
+        before = None
+        if self.world.is_main and position.step and method.overrides("end_task"):
+            with self.world.working_alone():
+                before = self.state_dict()
         try:
             with self.learner.at_boundary(task, "end"):
                 method.end_task(task, self.embedder)
         except Stopped:
             if before:
-                self.save(before, position.finished_tasks, position.step)
+                with self.world.working_alone():
+                    self.save(before, position.finished_tasks, position.step)
             raise
 
     def _probe(self, task: Task) -> None:
@@ -175,11 +218,18 @@ class Trainer:
                 self.history.step_seconds.append(row["seconds"])
 
                 if validated and (position.step % validate_every == 0 or position.step == len(schedule)):
-                    with self.embedder.stop.postponed():
-                        row["val"] = statistics.fmean(map(self.evaluator.validate, validated))
-                    self._stopping.update(row["val"], position.step, self.learner)
+                    row["val"] = self._validate(validated, is_last=position.step == len(schedule))
                 self.monitor.step(position.global_step, task.name, position.step, row, len(rows))
-                self._checkpoint_if_due()
+                self._checkpoint_if_due(task)
+
+    def _validate(self, tasks: list[Task], is_last: bool) -> float:
+        with self.embedder.stop.postponed():
+            score = statistics.fmean(map(self.evaluator.validate, tasks))
+        # The mean of the tasks' scores is as noisy as one score on this many rows.
+        rows = len(tasks) * statistics.harmonic_mean([len(task.splits.val) for task in tasks])
+        least_steps = 1 if self.settings.validate_every else LEAST_EPOCH_STEPS
+        self._stopping.update(Validation(score, rows, self.position.step, is_last), self.learner, least_steps)
+        return score
 
     def _still_valid(
         self, images: Images, schedule: TaskSchedule, step: int, outside: Images | None
@@ -228,16 +278,23 @@ class Trainer:
             evaluations.append(evaluations[-1])
         self._checkpoint()
 
-    def _checkpoint_if_due(self) -> None:
+    def _checkpoint_if_due(self, task: Task) -> None:
         every, signal = self.settings.checkpoint_every, self.embedder.stop.agreed()
         if signal or (every and self.position.global_step % every == 0):
+            self.learner.refuse_overflow(task, self.position.step)
             self._checkpoint()
         if signal:
             raise Stopped(signal)
 
     def _checkpoint(self) -> None:
         if self.world.is_main:
-            self.save(self.state_dict(), self.position.finished_tasks, self.position.step)
+            with self.world.working_alone():
+                self.save(self.state_dict(), self.position.finished_tasks, self.position.step)
+        finished, step, tasks = self.position.finished_tasks, self.position.step, self.track.tasks
+        if step:
+            self._saved_at = f"step {step} of {tasks[finished].name}"
+        else:
+            self._saved_at = f"the end of {tasks[finished - 1].name}" if finished else "before training"
 
     def state_dict(self) -> dict[str, Any]:
         return {

@@ -61,7 +61,8 @@ class Bench:
         rows, self.pixels, self.key = batches.rows(step), batches.pixels(step), batches.key(step)
         self.rows, self.texts = rows, self.task.texts(rows, *self.key)
         self.own = self.texts.positive.numpy()
-        losses = self.learner.gradients(self.task, rows, self.pixels, self.key, torch.zeros(0))
+        passes, losses = self.learner.forward(self.task, rows, self.pixels, self.key)
+        passes.backward(losses["total"], torch.zeros(0))
         return {name: value.item() for name, value in losses.items()}
 
     @torch.no_grad()

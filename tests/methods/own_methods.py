@@ -149,7 +149,7 @@ class Faulty(Method):
 
     def losses(self, step):
         self.steps += self.settings.fault == "unsaved"
-        name = "task" if self.settings.fault == "reserved" else "pull"
+        name = self.settings.fault if self.settings.fault in ("task", "total") else "pull"
         return {
             name: step.image[:, 0] if self.settings.fault == "rows" else self.steps * step.image[:, 0].mean()
         }
@@ -164,6 +164,16 @@ class Faulty(Method):
 class American(Method):
     def optimizer(self, task, groups):
         return torch.optim.SGD(groups)
+
+
+class WithHelper(Method):
+    """`routes` is close to `route`, and is no slip, since the method calls it."""
+
+    def routes(self):
+        return torch.ones(())
+
+    def after_step(self):
+        return {"routes": self.routes()}
 
 
 class FirstTaskThenMeans(Prototypes):

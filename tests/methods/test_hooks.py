@@ -244,16 +244,17 @@ def test_a_run_is_scored_with_its_own_module_and_never_a_namesake(
     runs.picca("eval", run, "--config-dir", tmp_path / "moved")
 
 
-def test_a_term_called_task_is_warned_of_once(data_root, tmp_path, capsys):
-    runs.run(tmp_path, own("Faulty", data_root, "+method.fault=reserved"))
-    assert capsys.readouterr().err.count("replaces the task loss") == 1
+@pytest.mark.parametrize("name", ["task", "total"])
+def test_a_term_with_a_reserved_name_is_refused(name, data_root, tmp_path):
+    with pytest.raises(PiccaError, match=f"a term called '{name}'.*override `task_loss`"):
+        runs.run(tmp_path, own("Faulty", data_root, f"+method.fault={name}"))
 
 
-def test_a_misspelt_hook_is_named(data_root, tmp_path, capsys):
-    runs.run(tmp_path, own("American", data_root))
-    assert "never calls American.optimizer. Did you mean optimiser?" in capsys.readouterr().err
-    with pytest.raises(AssertionError, match="look like hooks"):
-        check_method(own_methods.American)
+def test_a_misspelt_hook_is_refused_and_a_helper_of_such_a_name_is_not(data_root, tmp_path):
+    with pytest.raises(PiccaError, match=r"never calls American\.optimizer\. Did you mean optimiser"):
+        runs.run(tmp_path / "slip", own("American", data_root))
+    runs.run(tmp_path / "helper", own("WithHelper", data_root))
+    assert runs.steps(tmp_path / "helper")[0]["routes"] == 1
 
 
 def test_edited_code_is_noticed_and_never_averaged_in(data_root, tmp_path, monkeypatch, capsys, own_modules):
@@ -282,7 +283,7 @@ def test_edited_code_is_noticed_and_never_averaged_in(data_root, tmp_path, monke
     assert len(collect([tmp_path / "runs"]).comparisons[0].rows) == 2
 
 
-def test_a_hook_that_loading_cannot_restore_is_warned_of(data_root, tmp_path, capsys):
+def test_a_model_whose_hook_loading_cannot_restore_is_not_scored(data_root, tmp_path):
     runs.run(tmp_path / "run", own("Faulty", data_root, "+method.fault=late_hook"))
-    evaluated(tmp_path / "run")
-    assert "ln_final was modified when the checkpoint was saved" in capsys.readouterr().err
+    with pytest.raises(SystemExit, match=r"ln_final was modified when the checkpoint.*modify_model or grow"):
+        evaluated(tmp_path / "run")

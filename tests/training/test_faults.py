@@ -77,12 +77,25 @@ def test_an_unreadable_image(options, tmp_path, processes):
     assert latest(tmp_path / "run") >= "task-01"
 
 
-def test_a_rate_that_diverges_is_caught_before_it_is_scored(data_root, tmp_path):
-    with pytest.raises(PiccaError, match="Training has diverged"):
-        runs.run(tmp_path, runs.toy(data_root, "trainer.lr_image=1e30"))
-    assert not (tmp_path / "results.json").exists()
+@pytest.mark.parametrize(
+    ("options", "saved", "last"),
+    [
+        ("trainer.steps_per_task=1", "before training", "task-00-end"),
+        ("trainer.checkpoint_every=1", "before training", "task-00-end"),
+        ("trainer.checkpoint_every=1 trainer.lr_image=1e15", "before training", "task-00-end"),
+        ("method=picca_head trainer.steps_per_task=1", "before training", "task-00-end"),
+        ("method=lada trainer.steps_per_task=1 trainer.lr_text=1e30", "before training", "task-00-end"),
+        ("trainer.lr_image=1e-2 +trainer.task_lr_scale.cool=1e32", "the end of warm", "task-01-end"),
+    ],
+)
+def test_no_checkpoint_holds_weights_that_have_diverged(options, saved, last, data_root, tmp_path):
+    overrides = runs.toy(data_root, "method=finetune", "trainer.lr_image=1e30", *options.split())
+    with pytest.raises(DivergedError, match=f"The last checkpoint is from {saved},"):
+        runs.run(tmp_path, overrides)
+    assert latest(tmp_path) == last
+    assert all(weight.abs().max() < 100 for weight in runs.final_state(tmp_path)["weights"].values())
 
 
 def test_divergence_reads_the_same_after_crossing_processes():
-    error = DivergedError("the loss")
+    error = DivergedError("the loss", "the end of warm")
     assert str(pickle.loads(pickle.dumps(error))) == str(error)

@@ -37,7 +37,8 @@ class OneStep:
         self.batch = batches.rows(step), batches.pixels(step), batches.key(step)
 
     def __call__(self):
-        losses = self.learner.gradients(self.task, *self.batch, self.buffer.zero_())
+        passes, losses = self.learner.forward(self.task, *self.batch)
+        passes.backward(losses["total"], self.buffer.zero_())
         return {name: value.item() for name, value in losses.items()}, self.buffer.cpu().numpy().copy()
 
 
@@ -67,6 +68,24 @@ def assert_equal_to_one_whole_batch(found, root, tolerance):
 def test_processes_and_micro_batches_change_neither_loss_nor_gradient(count, data_root, processes):
     found = spawn(partial(cases, data_root, ["null", 2], "cpu"), count, "cpu")
     assert_equal_to_one_whole_batch(found, data_root, 1e-5)
+
+
+def gradient_of_one_row(root, world):
+    """As `probe.gradient` asks for it. The last of 30 rows in batches of 29 leaves a process idle."""
+    options = "adapter.dropout=0", "trainer.early_stopping=false", "trainer.batch_size=29"
+    step = OneStep(runs.toy(root, *options), world, step=1)
+    assert len(step.batch[0]) == 1
+    found = step.learner.gradient(step.task, *step.batch, list(step.learner.parameters().values()))
+    return torch.nn.utils.parameters_to_vector(found).numpy()
+
+
+def test_a_process_with_no_image_and_no_text_takes_part_in_a_gradient(data_root, processes):
+    """The task has three classes, so one of four processes has no prompt either."""
+    found, expected = (
+        spawn(partial(gradient_of_one_row, data_root), 4, "cpu"),
+        gradient_of_one_row(data_root, ALONE),
+    )
+    assert abs(found - expected).max() < 1e-4 * abs(expected).max()
 
 
 @pytest.mark.gpu

@@ -43,6 +43,7 @@ def halfway(overrides, reference, tmp_path, processes):
 def test_sigkill_in_a_later_task_in_evaluation_and_while_saving(method, data_root, tmp_path, processes):
     """On each kind of state. `check_method` resumes every method from its checkpoints."""
     overrides, folder = runs.toy(data_root, *OPTIONS, f"method={method}"), tmp_path / "run"
+    overrides.append("trainer.early_stopping=true")
     results = runs.run(tmp_path / "reference", overrides)
     trains = runs.steps(tmp_path / "reference")
     moments = [(STEP, 7), (SAVING, 3), (EVALUATION, 1)] if trains else [(SAVING, 5)]

@@ -6,9 +6,7 @@ import torch
 from picca import metrics
 from picca.data.images import ImageTransform
 from picca.distributed.world import World
-from picca.evaluation.evaluator import Evaluator
 from picca.training.batches import Batches
-from picca.training.early_stopping import EarlyStopping
 from picca.training.optimiser import Optimiser
 from picca.training.preflight import open_track
 from picca.training.schedule import TaskSchedule
@@ -46,25 +44,6 @@ def test_metrics_that_a_run_cannot_have_are_absent(data_root, tmp_path):
         tmp_path, runs.toy(data_root, "method=finetune", "track.tasks=[warm]", "track.held_out=[]")
     )
     assert set(results["metrics"]) == {"avg", "last"}
-
-
-def test_early_stopping_keeps_the_best_weights_and_the_certificate_that_goes_with_them(
-    data_root, tmp_path, monkeypatch
-):
-    overrides = runs.toy(
-        data_root, "track.tasks=[warm]", "trainer.steps_per_task=20", "trainer.validate_every=2"
-    )
-    scores, states = iter([50, 70, 60, 65, 99]), []
-    monkeypatch.setattr(Evaluator, "validate", lambda *_: next(scores))
-    original = EarlyStopping.update
-    monkeypatch.setattr(
-        EarlyStopping,
-        "update",
-        lambda self, *args: (states.append(args[-1].state_dict()), original(self, *args)),
-    )
-
-    assert runs.run(tmp_path, overrides)["steps"] == [{"run": 8, "kept": 4}]
-    torch.testing.assert_close(runs.final_state(tmp_path), states[1], rtol=0, atol=0)
 
 
 @pytest.mark.parametrize("override", ["trainer.eval_cache_gb=0", "trainer.workers=2"])

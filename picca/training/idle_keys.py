@@ -1,0 +1,107 @@
+"""Refusing a trainer key that the user has given, and that could not change the run.
+
+Only the command line's keys are judged. A config's schedule also serves other tracks and trainers, so parts
+of it are often idle. A key at its neutral value, as in `flip=false`, asks for nothing and is never refused.
+"""
+
+import logging
+from collections.abc import Collection, Iterator
+
+from picca.errors import PiccaError
+from picca.methods.base import Method
+from picca.tracks.track import Track
+from picca.training.optimiser import in_image_tower
+from picca.training.settings import TrainerSettings
+
+log = logging.getLogger(__name__)
+
+CROP_KEYS = ("flip", "crop_scale", "image_views")
+STEP_KEYS = (
+    *("epochs", "task_epochs", "steps_per_task", "lr_image", "lr_text", "task_lr_scale", "lr_schedule"),
+    *("lr_floor", "warmup_steps", "warmup_fraction", "weight_decay", "clip_norm", "label_smoothing"),
+    *("patience", "validate_every", "batch_size"),
+)
+PER_TASK_KEYS = ("task_epochs", "task_lr_scale")
+
+
+def refuse_idle_keys(typed: Collection[str], settings: TrainerSettings, method: Method, track: Track) -> None:
+    """`typed` are the dotted keys of the command line's overrides."""
+    asked = _asked_for(typed, settings)
+    if method.trains:
+        reasons = [*_overruled(settings, method, track), *_stray_names(asked, track)]
+    else:
+        reasons = [(key, f"method={method.settings.name} reads centre crops only") for key in CROP_KEYS]
+    if idle := {key: reason for key, reason in reasons if key in asked}:
+        raise PiccaError(
+            "\n".join(f"trainer.{key} would have no effect: {why}." for key, why in idle.items())
+        )
+
+    # These are not refused, so that one sweep can give a schedule to methods that train and that do not.
+    if not method.trains and (unused := [f"trainer.{key}" for key in STEP_KEYS if key in asked]):
+        log.info("method=%s takes no steps, so it does not use %s.", method.settings.name, ", ".join(unused))
+    own_epochs = [task.name for task in track.tasks if task.name in settings.task_epochs]
+    if method.trains and "epochs" in asked and own_epochs:
+        log.info("trainer.task_epochs, and not trainer.epochs, holds for %s.", ", ".join(own_epochs))
+
+
+def refuse_idle_rate(typed: Collection[str], parameters: Collection[str]) -> None:
+    """Refuse a lone rate that no parameter has. Giving both is the way to set the rate of all."""
+    given = {key for key in ("trainer.lr_image", "trainer.lr_text") if key in typed}
+    used = {"trainer.lr_image" if in_image_tower(name) else "trainer.lr_text" for name in parameters}
+    if given and used and not given & used:
+        raise PiccaError(
+            f"{min(given)} would have no effect: every parameter that trains has the rate {min(used)}. "
+            "Set that instead."
+        )
+
+
+def _asked_for(typed: Collection[str], settings: TrainerSettings) -> dict[str, list[str]]:
+    """The typed keys that are off their neutral values, each with the tasks or data sets that it names."""
+    asked: dict[str, list[str]] = {}
+    neutral = TrainerSettings()
+    for dotted in typed:
+        group, key, name = [*dotted.split(".", 2), "", ""][:3]
+        if group != "trainer" or key not in TrainerSettings.model_fields:
+            continue
+        value = getattr(settings, key)
+        if key in PER_TASK_KEYS:
+            named = [each for each in value if name in (each, "")]
+            if named := [each for each in named if key != "task_lr_scale" or value[each] != 1]:
+                asked.setdefault(key, []).extend(named)
+        elif value != getattr(neutral, key) and (key, value) != ("image_views", 1):
+            asked[key] = list(value) if key == "unaugmented" else []
+    return asked
+
+
+def _overruled(settings: TrainerSettings, method: Method, track: Track) -> Iterator[tuple[str, str]]:
+    """The keys that other settings leave idle, each with the reason and the way out."""
+    tasks = track.tasks[track.inherited :]
+    if settings.steps_per_task:
+        for key in ("epochs", "task_epochs"):
+            yield key, f"trainer.steps_per_task={settings.steps_per_task} wins over it. Set that to null"
+    elif all(task.name in settings.task_epochs for task in tasks):
+        yield "epochs", "trainer.task_epochs has every task's epochs. Change those"
+    if not method.continual and len(tasks) > 1:
+        yield "task_lr_scale", f"method={method.settings.name} trains all tasks at one rate. Leave it out"
+    if settings.warmup_steps:
+        yield "warmup_fraction", f"trainer.warmup_steps={settings.warmup_steps} wins over it. Set that to 0"
+    if not settings.early_stopping:
+        for key in ("patience", "validate_every"):
+            yield key, "this run does not validate. Add trainer.early_stopping=true"
+    if settings.image_views == 1:
+        for key in ("flip", "crop_scale"):
+            yield key, "with trainer.image_views=1, the one view is the centre crop. Set that to null"
+    elif all(task.dataset in settings.unaugmented for task in tasks):
+        for key in () if method.overrides("reference_rows") else CROP_KEYS:
+            yield key, "every data set of this run is in trainer.unaugmented. Set that to []"
+
+
+def _stray_names(asked: dict[str, list[str]], track: Track) -> Iterator[tuple[str, str]]:
+    """A key may also name data sets that this run leaves out, as long as it names something of the run's."""
+    tasks, datasets = [task.name for task in track.tasks], list(track.settings.tasks)
+    for key, known in (*((key, tasks) for key in PER_TASK_KEYS), ("unaugmented", datasets)):
+        names = asked.get(key, [])
+        if split := [name for name in names if name in datasets and name not in known]:
+            yield key, f"it goes by task, and the tasks are not {split[0]} but {', '.join(tasks)}"
+        elif names and not set(names) & set(known):
+            yield key, f"it names {', '.join(names)}, and this run has {', '.join(known)}"
