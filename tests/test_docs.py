@@ -104,7 +104,7 @@ def test_the_page_on_extending_runs_from_top_to_bottom(tmp_path, monkeypatch, pr
         elif program == "picca":
             runs.picca(*words, "--json", "scores.json")
         else:
-            quick = [] if words[0].startswith("resume") else ["trainer.steps_per_task=2", "logger=none"]
+            quick = [] if "resume=two" in words else ["trainer.steps_per_task=2", "logger=none"]
             runs.train(*words, *quick)
 
     two, three, halves = (runs.results(tmp_path / name) for name in ("two", "three", "halves"))

@@ -1,10 +1,12 @@
 """`picca audit`."""
 
 from argparse import Namespace
+from pathlib import Path
 
 import pandas as pd
 
 from picca.cli.opening import open_scorer
+from picca.cli.options import trust_of
 from picca.data.datasets import DataSettings
 from picca.data.prepare.opening import open_datasets
 from picca.errors import PiccaError
@@ -12,6 +14,8 @@ from picca.evaluation.audit import Embedded, audit
 from picca.evaluation.evaluator import DriftSettings
 from picca.files import make_folder, write_atomically
 from picca.report.plots import audit_plot, png
+from picca.runs.exported import learnt_tasks
+from picca.tracks.class_identity import identify_classes
 from picca.tracks.kinds import make_task
 from picca.tracks.task import Splits
 from picca.training.settings import TrainerSettings
@@ -23,7 +27,8 @@ def run(options: Namespace) -> None:
     rows = dataset.splits["test"].sample(drift.pairs, "drift", name)
     task = make_task(name, dataset, Splits(rows, rows, rows))
     texts, trainer = task.texts(rows, "drift", name), TrainerSettings(precision="fp32")
-    scorers = [open_scorer(model, trainer) for model in (options.base, options.tuned)]
+    models = options.base, options.tuned
+    scorers = [open_scorer(model, trainer, trust=trust_of(options)) for model in models]
     if len(texts.positive.unique()) < 2:
         raise PiccaError(f"The test split of {name} needs at least two different texts.")
     if len(widths := {scorer.embedder.encoder.dim for scorer in scorers}) > 1:
@@ -31,11 +36,12 @@ def run(options: Namespace) -> None:
     make_folder(options.out)
 
     embedded, scores = [], []
-    for scorer in scorers:
+    for model, scorer in zip(models, scorers, strict=True):
+        (as_known,) = identify_classes([task], True, learnt_tasks(Path(model).expanduser()))
         with scorer.routed(task):
             image, text = scorer.embedder.images(rows), scorer.embedder.texts(texts.strings)[texts.positive]
         embedded.append(Embedded(image.double().cpu(), text.double().cpu()))
-        scores.append(scorer.test(task, image)["score"])
+        scores.append(scorer.test(as_known, image)["score"])
     found = audit(embedded[0], embedded[1], drift.k, drift.ridge)
 
     table = pd.Series({**found.measures, "Score, base": scores[0], "Score, tuned": scores[1]}, name="value")

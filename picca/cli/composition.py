@@ -4,7 +4,8 @@ import argparse
 import hashlib
 import json
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -20,7 +21,7 @@ from omegaconf import DictConfig, OmegaConf
 from picca.cli.slips import check_config_files, explain_yaml, with_quotes
 from picca.config_keys import is_free, key_of, leaves
 from picca.errors import PiccaError, did_you_mean
-from picca.plugins import find_modules, folders_around
+from picca.plugins import with_own_modules
 from picca.tracks.settings import TrackSettings
 
 _PACKAGE = Path(__file__).parents[1]
@@ -29,20 +30,31 @@ CONFIG_DIR = _PACKAGE / "configs" if (_PACKAGE / "configs").is_dir() else _PACKA
 
 def compose_config(overrides: list[str], config_dir: Path | None = None) -> dict[str, Any]:
     """The config that `train.py --config-dir CONFIG_DIR OVERRIDES` would run."""
-    GlobalHydra.instance().clear()
     if config_dir and not config_dir.is_dir():
         raise PiccaError(f"--config-dir {config_dir} is not a folder.")
     overrides = for_hydra(overrides, config_dir)
     if config_dir:
         location = json.dumps(f"file://{config_dir.absolute()}", ensure_ascii=False)
         overrides.append(f"hydra.searchpath=[{location}]")
-    with initialize_config_dir(str(CONFIG_DIR), version_base="1.3"):
+    with own_hydra():
         try:
             composed = compose("train", overrides, return_hydra_config=True)
         except yaml.YAMLError as error:
             raise explain_yaml(error) from error
     config = plain_config(composed, composed.hydra.runtime.choices)
-    return with_module_dirs(config, [config_dir]) if config_dir else config
+    return with_own_modules(config, [config_dir] if config_dir else [])
+
+
+@contextmanager
+def own_hydra() -> Iterator[None]:
+    """Hydra on picca's configs. A host program that uses Hydra too gets its own back afterwards."""
+    hosts = GlobalHydra.instance().hydra
+    GlobalHydra.instance().clear()
+    try:
+        with initialize_config_dir(str(CONFIG_DIR), version_base="1.3"):
+            yield
+    finally:
+        GlobalHydra.instance().hydra = hosts
 
 
 def for_hydra(arguments: list[str], config_dir: Path | None = None) -> list[str]:
@@ -64,10 +76,13 @@ def given_config_dir(arguments: list[str]) -> Path | None:
     return parser.parse_known_args(arguments)[0].config_dir
 
 
-def with_module_dirs(config: dict[str, Any], config_dirs: Sequence[Path]) -> dict[str, Any]:
-    """Record where the user's own modules lie, so that the run opens from any working directory."""
-    around = [folder for config_dir in config_dirs for folder in folders_around(config_dir)]
-    return config | {"module_dirs": find_modules(config, around)}
+def with_trust_key(arguments: list[str]) -> list[str]:
+    """Turn --trust-code into a key of the config, which a launcher takes to the job's own process."""
+    given = [f"++{it}" if it.startswith("trust_code=") else it for it in arguments if it != "--trust-code"]
+    if "--trust-code" in arguments:  # Hydra wants all overrides side by side.
+        overrides = (at for at, argument in enumerate(given) if re.match(r"[+~]*[\w./@]+=", argument))
+        given.insert(next(overrides, len(given)), "++trust_code=true")
+    return given
 
 
 def plain_config(composed: DictConfig, choices: Mapping[str, str | None]) -> dict[str, Any]:
@@ -83,7 +98,7 @@ def job_folder(overrides: Sequence[str]) -> str:
     chosen = sorted(
         override
         for key, override in keys.items()
-        if not is_free(key) and key.partition(".")[0] not in ("grid", "scale")
+        if not is_free(key) and key.partition(".")[0] not in ("grid", "scale", "trust_code")
     )
     readable = re.sub(r"[^\w.=]+", "-", "-".join(chosen), flags=re.ASCII)[:150]
     return f"{readable}-{hashlib.sha256(repr(chosen).encode()).hexdigest()[:6]}"

@@ -1,6 +1,7 @@
 """Console output of `picca` and `picca-train`: plain log lines, and errors without a traceback."""
 
 import logging
+import os
 import signal
 import sys
 from collections.abc import Iterator
@@ -37,4 +38,5 @@ def plain_failures() -> Iterator[None]:
     except KeyboardInterrupt:
         sys.exit(128 + signal.SIGINT)
     except BrokenPipeError:  # as after `| head`
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # or the flush at exit fails again
         sys.exit(128 + signal.SIGPIPE)

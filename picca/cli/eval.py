@@ -11,19 +11,23 @@ from tqdm import tqdm
 
 from picca.cli.composition import compose_config, explain, on_any_track
 from picca.cli.opening import is_run, open_scorer, with_its_head
+from picca.cli.options import trust_of
 from picca.config_keys import key_of
 from picca.errors import PiccaError
 from picca.files import write_json
 from picca.methods.base import Method
-from picca.plugins import find_modules, folders_around
+from picca.plugins import Trust, with_trusted_modules
 from picca.runs.disclosure import declared, disclosure_line
+from picca.runs.exported import learnt_tasks, place_of
 from picca.runs.fingerprint import Fingerprint, data_on_disk, listed, opened_data
 from picca.runs.folder import RunFolder
 from picca.runs.results import stored_tasks, warn_if_rescored
 from picca.runs.resuming import with_overrides
 from picca.runs.table import METRIC_LABELS
+from picca.tracks.classification import Classification
 from picca.tracks.settings import TrackSettings
-from picca.tracks.task import Scores
+from picca.tracks.task import Scores, Task
+from picca.tracks.tokens import check_texts
 from picca.tracks.track import Track, build_track
 from picca.training.config import build_experiment
 from picca.training.experiment import RunSettings
@@ -38,14 +42,16 @@ def run(options: Namespace) -> None:
         raise PiccaError("The name results.json marks a finished run. Give --json another.")
     folder = RunFolder(Path(options.model).expanduser())
     results = folder.read_results() if is_run(options.model) and folder.finished else None
-    if results and options.config_dir:
-        find_modules(folder.read_config(), folders_around(options.config_dir))
-    settings = build_experiment(_config(options.model, options.overrides, options.config_dir)).settings
-    track = _open_track(settings, results)
+    trust = trust_of(options)
+    settings = build_experiment(_config(options.model, options.overrides, options.config_dir, trust)).settings
+    track = _open_track(settings, results, learnt_tasks(folder.path))
     given = {key.partition(".")[2] for key in map(key_of, options.overrides) if key in FOR_A_FILE}
     scorer = open_scorer(
-        options.model, settings.trainer, track, **settings.backbone.model_dump(include=given)
+        options.model, settings.trainer, track, trust, **settings.backbone.model_dump(include=given)
     )
+    if scorer.method:
+        _refuse_idle_templates(scorer.method, track)
+    cut_texts = check_texts(track, scorer.embedder.encoder.tokenizer)
     about = _disclosure(scorer.method, results, settings, track) if results and scorer.method else None
     tasks = [task for task in track.protocol.scored(track.tasks, len(track.tasks)) if len(task.splits.test)]
     scores = {
@@ -69,25 +75,41 @@ def run(options: Namespace) -> None:
     if options.json:
         head = {"format_version": 1, "model": options.model, "track": settings.track.name}
         body = {"scores": scores, "last": last, "held_out": held_out, "departures": track.departures()}
+        body |= {"cut_texts": cut_texts, "rows_left_out": track.rows_left_out}
         write_json(options.json, head | body | ({"disclosure": about} if about else {}))
+
+
+def _refuse_idle_templates(method: Method, track: Track) -> None:
+    """A method that stores its class texts would score its learnt classes under the run's own templates."""
+
+    def class_ids(tasks: list[Task]) -> set[tuple[str, int]]:
+        return {each for task in tasks if isinstance(task, Classification) for each in task.class_ids}
+
+    own = method.run.track
+    reworded = track.settings.templates not in (None, own.settings.templates)
+    if method.stores_class_texts and reworded and class_ids(own.tasks) & class_ids(track.tasks):
+        raise PiccaError(
+            f"method={method.settings.name} stores the texts of the classes that it learnt, so "
+            "track.templates cannot change them. Leave it out, or train a run with these templates."
+        )
 
 
 def _disclosure(
     method: Method, results: dict[str, Any], settings: RunSettings, track: Track
 ) -> dict[str, Any]:
     """The run's own, with what its method needs in these tests."""
-    if method.stores_class_texts and settings.track.templates != method.run.track.settings.templates:
-        log.warning("The method stores its class texts, so track.templates reaches only unseen classes.")
     here = declared(type(method), method.settings, track.protocol, settings.data)
     return results["disclosure"] | {key: here[key] for key in ("single_domain_batches",) if key in here}
 
 
-def _open_track(settings: RunSettings, results: dict[str, Any] | None) -> Track:
+def _open_track(settings: RunSettings, results: dict[str, Any] | None, learnt: list[Task]) -> Track:
     """On a continued run's own tasks, the data of those that it inherited may be gone."""
     inherited = []
     if results and _is_own_track(settings, results):
         inherited = stored_tasks(results)[: results["inherited_tasks"]]
-    track = build_track(settings.track, settings.order, settings.data, train=False, inherited=inherited)
+    track = build_track(
+        settings.track, settings.order, settings.data, train=False, inherited=inherited, learnt=learnt
+    )
     if departures := track.departures():
         log.warning("Scores will not be comparable with published ones:\n  %s", "\n  ".join(departures))
     if results:
@@ -123,12 +145,13 @@ def _table(scores: dict[str, Scores], held_out: dict[str, Scores]) -> str:
     return whole.to_string(float_format="{:z.2f}".format, na_rep="")
 
 
-def _config(model: str, overrides: list[str], config_dir: Path | None) -> dict[str, Any]:
+def _config(model: str, overrides: list[str], config_dir: Path | None, trust: Trust) -> dict[str, Any]:
     keys = [key_of(override) for override in overrides]
     of_model = [key for key in keys if key.partition(".")[0] in ("backbone", "adapter", "method")]
     if unused := [key for key in of_model if key not in FOR_A_FILE or is_run(with_its_head(model))]:
         raise PiccaError(f"{unused[0]} has no effect here: the model is {model}. Leave it out.")
-    saved = RunFolder(Path(model).expanduser()).read_config() if is_run(model) else None
+    folder = RunFolder(Path(model).expanduser())
+    saved = with_trusted_modules(folder.read_config(), place_of(folder), trust) if is_run(model) else None
     own_track = saved is not None and not {"track", "experiment"} & set(keys)
     try:
         asked = compose_config(on_any_track(overrides) if own_track else overrides, config_dir)

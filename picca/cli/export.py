@@ -4,6 +4,7 @@ import logging
 from argparse import Namespace
 from pathlib import Path
 
+from picca.cli.options import trust_of
 from picca.errors import PiccaError
 from picca.models.export import export
 from picca.runs import exported
@@ -16,12 +17,10 @@ log = logging.getLogger(__name__)
 def run(options: Namespace) -> None:
     if options.out.is_file() or any(options.out.glob("*")):
         raise PiccaError(f"{options.out} is not an empty folder. Choose another, or remove it.")
-    finished = FinishedRun(options.folder)
+    finished = FinishedRun(options.folder, trust=trust_of(options))
     config, (encoder, lacking) = finished.final_model().config, finished.as_stock()
     method, results = f"method={finished.results['method']}", finished.results
-    carries_head = (
-        lacking == [OWN_LOGITS] and not options.encoders_only and not finished.method.overrides("score")
-    )
+    carries_head = lacking == [OWN_LOGITS] and not options.encoders_only
     if lacking and not (options.encoders_only or carries_head):
         raise PiccaError(
             f"An export cannot carry what {method} added: {' and '.join(lacking)}. The run's folder has "

@@ -4,19 +4,18 @@ import itertools
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from hydra import compose, initialize_config_dir
+from hydra import compose
 from hydra.core.global_hydra import GlobalHydra
 from hydra.core.override_parser.overrides_parser import OverridesParser
 
-from picca.cli.composition import CONFIG_DIR, compose_config, for_hydra, job_folder
+from picca.cli.composition import compose_config, for_hydra, job_folder, own_hydra
 from picca.config_keys import key_of
 
 
 def grid_jobs(grid: str, overrides: Sequence[str]) -> Iterator[tuple[str, dict[str, Any]]]:
     """Each job's folder name and config. An override of a key that the grid sweeps replaces that sweep."""
     given = for_hydra([f"grid={grid}", *overrides])
-    GlobalHydra.instance().clear()
-    with initialize_config_dir(str(CONFIG_DIR), version_base="1.3"):
+    with own_hydra():
         chosen = [it for it in given if key_of(it).partition(".")[0] in ("grid", "scale")]
         swept = compose("train", chosen, return_hydra_config=True).hydra.sweeper.params
         choices = {key_of(it): _choices(it) for it in (*(f"{key}={it}" for key, it in swept.items()), *given)}

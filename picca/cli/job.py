@@ -7,7 +7,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from picca.cli.composition import has_option, with_module_dirs
+from picca.cli.composition import has_option
 from picca.cli.console import configure_logging
 from picca.config_keys import defining, key_of, leaves
 from picca.distributed.cluster import assigned_job, assigned_rank, idle_tasks
@@ -15,6 +15,8 @@ from picca.distributed.devices import choose_device
 from picca.distributed.spawn import spawn
 from picca.distributed.world import World
 from picca.errors import PiccaError, Stopped
+from picca.plugins import Trust, import_again, with_own_modules, with_trusted_modules
+from picca.runs.exported import place_of
 from picca.runs.fingerprint import Fingerprint, listed
 from picca.runs.folder import RunFolder
 from picca.runs.grids import Grids, copy_run, set_aside
@@ -41,14 +43,9 @@ def run_job(
     with ExitStack() as stack:
         stack.callback(_remove_if_empty, output_dir)
         path = Path(str(config["resume"] or output_dir)).expanduser().absolute()
-        if resumed := bool(config["resume"]):
-            config = resumed_config(RunFolder(path), config, overrides)
-        elif config.get("continue_from"):
-            earlier = Path(str(config["continue_from"])).expanduser().resolve()
-            if path.resolve().is_relative_to(earlier):
-                raise PiccaError(f"Continuing leaves {earlier} untouched. Choose a hydra.run.dir outside it.")
-            config = continued_config(earlier, config, overrides)
-        experiment = build_experiment(with_module_dirs(config, config_dirs))
+        resumed = bool(config["resume"])
+        config = _config_to_run(config, path, overrides, config_dirs)
+        experiment = build_experiment(config)
         if (tuned := config.get("choices", {}).get("tuned")) not in (None, "none") and has_option(
             "tuned", tuned
         ):
@@ -87,6 +84,25 @@ def run_job(
     return results["metrics"].get(experiment.settings.objective)
 
 
+def _config_to_run(
+    asked: dict[str, Any], path: Path, overrides: list[str], config_dirs: Sequence[Path]
+) -> dict[str, Any]:
+    """The user's config, or that of the run which it resumes or continues, with its modules imported."""
+    trust = Trust(config_dirs, asked.get("trust_code") is True)
+    overrides = [override for override in overrides if key_of(override) != "trust_code"]
+    asked = with_own_modules(asked, config_dirs)
+    if asked["resume"]:
+        stored = resumed_config(RunFolder(path), asked, overrides)
+        return with_trusted_modules(stored, place_of(RunFolder(path)), trust)
+    if asked.get("continue_from"):
+        earlier = Path(str(asked["continue_from"])).expanduser().resolve()
+        if path.resolve().is_relative_to(earlier):
+            raise PiccaError(f"Continuing leaves {earlier} untouched. Choose a hydra.run.dir outside it.")
+        stored = continued_config(earlier, asked, overrides)
+        return with_trusted_modules(stored, place_of(RunFolder(earlier)), trust)
+    return asked
+
+
 @contextmanager
 def _claimed(folder: RunFolder, experiment: Experiment, *, in_grid: bool, resumed: bool) -> Iterator[None]:
     """Lock the folder, once it is clear that whatever it holds is of this experiment as it is now."""
@@ -113,9 +129,9 @@ def _claimed(folder: RunFolder, experiment: Experiment, *, in_grid: bool, resume
 def _check_same_settings(folder: RunFolder, experiment: Experiment) -> None:
     """Refuse a folder that holds another experiment. The same command, as after a requeue, resumes."""
     saved, asked = folder.read_config(), experiment.config()
-    # A config gets the defaults of later keys by being built, which imports its classes. So they come first.
+    # A config gets the defaults of later keys by being built, which needs its classes. So they come first.
     if all(dict(leaves(saved)).get(key) == dict(leaves(asked)).get(key) for key in CLASS_KEYS):
-        saved = build_experiment(saved | {"module_dirs": asked["module_dirs"]}).config()
+        saved = build_experiment(saved).config()
     if changes := Fingerprint(settings=defining(asked)).changes_since(Fingerprint(settings=defining(saved))):
         raise PiccaError(
             f"{folder.path} holds {'a finished' if folder.finished else 'an unfinished'} run of another "
@@ -157,6 +173,7 @@ def _launch(experiment: Experiment, folder: RunFolder, world: World | None) -> d
 
 def _run_spawned(experiment: Experiment, folder: RunFolder, world: World) -> dict[str, Any]:
     configure_logging(world.is_main)
+    import_again(experiment.config())
     return run_experiment(experiment, folder, world)
 
 

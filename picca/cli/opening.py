@@ -15,6 +15,7 @@ from picca.models.adapters import AdapterSettings
 from picca.models.backbones import BackboneSettings, load_backbone
 from picca.models.encoder import DualEncoder
 from picca.models.tags import UnknownOriginError, tags_of
+from picca.plugins import NO_TRUST, Trust
 from picca.runs import exported
 from picca.runs.folder import RunFolder
 from picca.tracks.track import Track
@@ -33,7 +34,9 @@ def with_its_head(name: str) -> str:
     return str(inside) if inside.is_dir() else name
 
 
-def open_predictor(model: str | PathLike[str], accelerator: str = "auto") -> Predictor:
+def open_predictor(
+    model: str | PathLike[str], accelerator: str = "auto", trust: Trust = NO_TRUST
+) -> Predictor:
     """`picca.load`."""
     name, options = (
         with_its_head(str(model)),
@@ -42,11 +45,7 @@ def open_predictor(model: str | PathLike[str], accelerator: str = "auto") -> Pre
     if not is_run(name):
         embedder = embedder_for(open_model(name), TrainerSettings.model_validate(options))
         return Predictor(Scorer(embedder), exported.learnt_tasks(Path(name).expanduser()))
-    run = FinishedRun(Path(name).expanduser(), choose_device(accelerator))
-    if run.method.overrides("score"):
-        raise PiccaError(
-            f"The method of {name} overrides `score`, which gives no classes. Override `logits`."
-        )
+    run = FinishedRun(Path(name).expanduser(), choose_device(accelerator), trust=trust)
     trainer = TrainerSettings.model_validate(options | {"precision": run.settings.trainer.precision})
     scorer = Scorer(
         embedder_for(run.final_model().encoder, trainer),
@@ -58,14 +57,16 @@ def open_predictor(model: str | PathLike[str], accelerator: str = "auto") -> Pre
     )
 
 
-def open_scorer(name: str, trainer: TrainerSettings, track: Track | None = None, **backbone: Any) -> Scorer:
+def open_scorer(
+    name: str, trainer: TrainerSettings, track: Track | None = None, trust: Trust = NO_TRUST, **backbone: Any
+) -> Scorer:
     """A run is scored with its method. `backbone` is as for `open_model`."""
     if not is_run(name := with_its_head(name)):
         return Scorer(embedder_for(open_model(name, **backbone), trainer))
     gives_task_id, tasks = (
         (track.protocol.gives_task_id, [*track.tasks, *track.held_out]) if track else (True, [])
     )
-    run = FinishedRun(Path(name).expanduser(), choose_device(trainer.accelerator), tasks)
+    run = FinishedRun(Path(name).expanduser(), choose_device(trainer.accelerator), tasks, trust)
     if run.method.needs_task_id and not gives_task_id:
         raise PiccaError(f"The method of {name} needs a task id, which this track does not give.")
     if track and (reason := run.method.refusal(run.method.settings, track.protocol)):

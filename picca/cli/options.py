@@ -6,6 +6,8 @@ import os
 from collections.abc import Callable
 from pathlib import Path
 
+from picca.plugins import Trust
+
 
 def lazily(module: str) -> Callable[[argparse.Namespace], None]:
     """A function that imports `picca.cli.<module>` only when called, and calls its `run`."""
@@ -23,6 +25,19 @@ def add_root(parser: argparse.ArgumentParser) -> None:
         default=os.environ.get("PICCA_DATA") or "data",
         help="where prepared data is kept (default: $PICCA_DATA, else ./data)",
     )
+
+
+def add_trust(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--config-dir", type=path, metavar="DIR", help="of your own methods, tracks and experiments"
+    )
+    parser.add_argument(
+        "--trust-code", action="store_true", help="import, and so run, the code that a run or an export names"
+    )
+
+
+def trust_of(options: argparse.Namespace) -> Trust:
+    return Trust.of(options.config_dir, options.trust_code)
 
 
 def count(text: str) -> int:

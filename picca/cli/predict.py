@@ -11,6 +11,7 @@ from pathlib import Path
 
 from picca.cli.class_option import class_names
 from picca.cli.opening import open_predictor
+from picca.cli.options import trust_of
 from picca.errors import PiccaError
 from picca.inference.predictor import Prediction
 from picca.inference.streaming import PhotoStream
@@ -25,7 +26,7 @@ KINDS_SHOWN = 10
 
 
 def run(options: Namespace) -> None:
-    predictor = open_predictor(options.model)
+    predictor = open_predictor(options.model, trust=trust_of(options))
     classes = options.classes and class_names(options.classes, predictor.classes(options.task))
     choices = {"classes": classes, "task": options.task, "top": options.top, "templates": options.template}
     predictor.predict([], **choices)  # a wrong option is refused before anything is printed

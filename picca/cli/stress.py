@@ -4,14 +4,16 @@ import logging
 from argparse import Namespace
 
 from picca.cli.opening import embedder_for
+from picca.cli.options import trust_of
 from picca.distributed.devices import choose_device
 from picca.errors import PiccaError
 from picca.evaluation.stress import stress
 from picca.files import write_json
+from picca.runs.exported import learnt_tasks
 from picca.runs.fingerprint import Fingerprint, listed, opened_data
 from picca.runs.folder import find_runs
 from picca.tracks.track import build_track
-from picca.training.config import build_experiment
+from picca.training.config import stored_experiment
 from picca.training.finished_run import FinishedRun
 
 log = logging.getLogger(__name__)
@@ -20,9 +22,10 @@ log = logging.getLogger(__name__)
 def run(options: Namespace) -> None:
     if not (folders := [folder for folder in find_runs(options.folders) if folder.finished]):
         raise PiccaError(f"There is no finished run in {', '.join(map(str, options.folders))}.")
+    trust = trust_of(options)
     for folder in folders:
         if not folder.stress.exists():
-            experiment = build_experiment(folder.read_config())
+            experiment = stored_experiment(folder, trust)
             if experiment.method.stores_class_texts:
                 log.warning(
                     "Left out: %s. Its method stores its class texts, and reads no prompt.", folder.path
@@ -30,8 +33,12 @@ def run(options: Namespace) -> None:
                 continue
             log.info("Stressing %s", folder.path)
             settings = experiment.settings
-            track = build_track(settings.track, settings.order, settings.data, train=False)
-            finished = FinishedRun(folder.path, choose_device(settings.trainer.accelerator), track.tasks)
+            track = build_track(
+                settings.track, settings.order, settings.data, train=False, learnt=learnt_tasks(folder.path)
+            )
+            finished = FinishedRun(
+                folder.path, choose_device(settings.trainer.accelerator), track.tasks, trust
+            )
             then = Fingerprint.of_results(finished.results)
             if changes := Fingerprint(data=opened_data(track.datasets)).changes_since(then):
                 raise PiccaError(f"Changed since {folder.path} ran: {listed(changes)}. Put them back.")

@@ -3,15 +3,18 @@
 import argparse
 from typing import Any
 
-from picca.cli.options import add_root, count, lazily, path
+from picca.cli.options import add_root, add_trust, count, lazily, path
 
 MODEL = "a run's folder, an export, a backbone such as vit_b16, hf-hub:ORG/NAME, or an open_clip NAME:TAG"
+OPEN_MODELS = ("export", "predict", "eval", "audit", "stress")
 
 
 def add_parsers(commands: Any) -> None:
     def command(name: str, summary: str) -> argparse.ArgumentParser:
         parser = commands.add_parser(name, help=summary, description=f"{summary[0].upper()}{summary[1:]}.")
         parser.set_defaults(run=lazily(name))
+        if name in OPEN_MODELS:
+            add_trust(parser)
         return parser
 
     add = command("report", "write tables, plots and one HTML page from runs").add_argument
@@ -37,7 +40,12 @@ def add_parsers(commands: Any) -> None:
     add = command("predict", "print the most probable classes of images").add_argument
     add("model", help=MODEL)
     add("images", nargs="+", type=path, metavar="IMAGE", help="files, or folders of them")
-    add("--classes", nargs="+", metavar="NAME", help="to choose among (default: all that the model learnt)")
+    add(
+        "--classes",
+        nargs="+",
+        metavar="NAME",
+        help="to choose among: names, or a text file with one on each line (default: all that were learnt)",
+    )
     add("--task", help="only this task's classes")
     add("--template", action="append", metavar="TEXT", help="as in 'a photo of a {}.'; repeatable")
     add("--top", type=count, default=5, metavar="N", help="classes for each image (default: 5)")
@@ -46,7 +54,6 @@ def add_parsers(commands: Any) -> None:
     add = command("eval", "score a model on a track, with no training").add_argument
     add("model", help=MODEL)
     add("overrides", nargs="*", help="as for train.py, such as track=vlcl (default: a run's own track)")
-    add("--config-dir", type=path, metavar="DIR", help="of your own tracks and experiments")
     add("--json", type=path, metavar="FILE", help="also write the scores there")
 
     parser = command("audit", "measure how far a fine-tuned model's alignment has drifted")

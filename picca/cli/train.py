@@ -5,6 +5,7 @@ import logging
 import os
 import secrets
 import sys
+import traceback
 from datetime import datetime
 from pathlib import Path
 
@@ -24,6 +25,7 @@ from picca.cli.composition import (
     on_any_track,
     plain_config,
     refuse_null_groups,
+    with_trust_key,
 )
 from picca.cli.console import plain_failures
 from picca.cli.search import score_on_validation_rows
@@ -39,7 +41,7 @@ def main() -> None:
         os.environ["PICCA_RUN_ID"] = _run_id()
         try:
             refuse_null_groups(sys.argv[1:])
-            sys.argv[1:] = for_hydra(sys.argv[1:])
+            sys.argv[1:] = for_hydra(with_trust_key(sys.argv[1:]))
             if given_config_dir(sys.argv[1:]) or any(it.startswith("continue_from=") for it in sys.argv):
                 sys.argv[1:] = on_any_track(sys.argv[1:])
             _job()
@@ -65,10 +67,18 @@ def _job(composed: DictConfig) -> float | None:
             score_on_validation_rows(config, job.overrides.task)
         with as_submitit_expects():
             return run_job(config, Path(job.runtime.output_dir), list(job.overrides.task), own_configs)
-    except PiccaError as error:
+    except Exception as error:
         if job.mode == RunMode.MULTIRUN:  # Hydra runs the other jobs, then raises the first failure only
             log.error("Job %s failed: %s", job.job.num, error)
+            _release_frames(error)
         raise
+
+
+def _release_frames(error: BaseException | None) -> None:
+    """Hydra keeps a job's error until the sweep ends, and its frames would keep that job's model."""
+    while error:
+        traceback.clear_frames(error.__traceback__)
+        error = error.__context__
 
 
 def _run_id() -> str:

@@ -31,11 +31,9 @@ class Scorer:
 
     def test(self, task: Task, image: Tensor | None = None, embed_texts: EmbedTexts | None = None) -> Scores:
         """`image` are its test images' embeddings, if they are at hand. `embed_texts` may reword."""
-        method, rows = self.method, task.splits.test
+        rows = task.splits.test
         with self.routed(task):
             image = self.embedder.images(rows) if image is None else image
-            if method and method.overrides("score") and self._own(task):
-                return method.score(task, image, embed_texts or self.embedder.texts)
             return self._score(task, rows, image, embed_texts or self.embedder.texts)
 
     def validate(self, task: Task) -> float:

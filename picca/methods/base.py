@@ -25,7 +25,7 @@ from picca.models.encoder import DualEncoder, Side
 from picca.settings import Settings
 from picca.tracks.kinds import make_task, without_rows
 from picca.tracks.protocols import Protocol
-from picca.tracks.task import Columns, EmbedTexts, Logits, Scores, Splits, Task, Texts
+from picca.tracks.task import Columns, EmbedTexts, Logits, Splits, Task, Texts
 from picca.tracks.track import Track
 
 ParameterGroup = dict[str, Any]  # torch.optim's: params, lr, weight_decay
@@ -203,12 +203,6 @@ class Method(nn.Module):
         """After early stopping has chosen the task's weights, and before they are evaluated."""
 
     # Results
-
-    def score(self, task: Task, image: Tensor, embed_texts: EmbedTexts) -> Scores:
-        """Scores on one of the track's test splits. Prefer `logits`, which also applies elsewhere."""
-        disclosed = task if self.run.track.protocol.gives_task_id else None
-        logits = self.logits_for(disclosed, image, embed_texts, task.splits.test)
-        return task.score(task.splits.test, image, embed_texts, logits)
 
     def certificate(self) -> dict[str, Any] | None:
         """What to save as the run's certificate, if the method has one."""

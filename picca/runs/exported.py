@@ -26,6 +26,12 @@ USAGE = {
 }
 
 
+def place_of(run: RunFolder) -> Path:
+    """The export that carries this run or, if none does, the run's own folder."""
+    path = run.path.resolve()
+    return path.parent if path.name == RUN and (path.parent / CLASSES).is_file() else path
+
+
 def write_classes(folder: Path, results: dict[str, Any]) -> None:
     outline = results["outline"] if results["class_names_recorded"] else []
     write_json(folder / CLASSES, {"format_version": FORMAT_VERSION, "outline": outline})

@@ -6,20 +6,31 @@ from pydantic import BaseModel, ValidationError
 
 from picca.errors import PiccaError
 from picca.methods.base import Method
-from picca.plugins import find_modules, import_class
+from picca.plugins import Trust, import_class, with_trusted_modules
+from picca.runs.exported import place_of
+from picca.runs.folder import RunFolder
 from picca.training.experiment import Experiment, RunSettings
 
 Model = TypeVar("Model", bound=BaseModel)
 
-NOT_SETTINGS = ("method", "resume", "choices", "scale", "own_lr")
+NOT_SETTINGS = ("method", "resume", "choices", "scale", "own_lr", "trust_code")
+
+
+def stored_experiment(folder: RunFolder, trust: Trust) -> Experiment:
+    return build_experiment(with_trusted_modules(folder.read_config(), place_of(folder), trust))
 
 
 def build_experiment(config: dict[str, Any]) -> Experiment:
+    """This imports no code from outside picca, so the config may be anyone's."""
     options = dict(config["method"])
-    find_modules(config)
     if "_target_" not in options:
         raise PiccaError("The method's config needs a _target_, as in my_module.MyMethod.")
     method = import_class(options.pop("_target_"), Method, "method._target_")
+    if hasattr(method, "score"):
+        raise PiccaError(
+            f"{method.__qualname__} defines `score`, which picca does not call. Override `logits` instead: "
+            "it gives the scores of validation, tests and predictions alike."
+        )
     rest = {key: value for key, value in config.items() if key not in NOT_SETTINGS}
     return Experiment(
         _checked(RunSettings, rest, ()), method, _checked(method.Settings, options, ("method",))

@@ -15,6 +15,7 @@ from picca.methods.base import Method
 from picca.models.backbones import load_backbone
 from picca.models.encoder import DualEncoder, same_backbone
 from picca.models.shortcuts.stock import modified_modules
+from picca.plugins import NO_TRUST, Trust
 from picca.runs.fingerprint import Fingerprint
 from picca.runs.folder import RunFolder
 from picca.runs.results import stored_tasks
@@ -23,14 +24,14 @@ from picca.tracks.classification import Classification
 from picca.tracks.task import Task
 from picca.tracks.track import Track
 from picca.training.checkpoints import Checkpoints
-from picca.training.config import build_experiment
+from picca.training.config import stored_experiment
 from picca.training.experiment import RunSettings
 from picca.training.run import build_learner
 
 log = logging.getLogger(__name__)
 
 OWN_LOGITS = "its own logits"
-HOOKS_THAT_SCORE = ("modify_model", "grow", "route", "project", "logits", "score")  # the others only train
+HOOKS_THAT_SCORE = ("modify_model", "grow", "route", "project", "logits")  # the others only train
 
 
 class Model(NamedTuple):
@@ -41,10 +42,16 @@ class Model(NamedTuple):
 class FinishedRun:
     """Its model starts as the pretrained one, and `advance` takes it through the tasks."""
 
-    def __init__(self, path: Path, device: torch.device | None = None, opened: Sequence[Task] = ()) -> None:
+    def __init__(
+        self,
+        path: Path,
+        device: torch.device | None = None,
+        opened: Sequence[Task] = (),
+        trust: Trust = NO_TRUST,
+    ) -> None:
         """`opened` are the tasks that it is about to be scored on."""
         self.folder = RunFolder(path)
-        experiment = build_experiment(self.folder.read_config())
+        experiment = stored_experiment(self.folder, trust)
         if not self.folder.finished:
             raise PiccaError(f"{path} is unfinished. Go on with `picca-train resume={path}`.")
         self.settings: RunSettings = experiment.settings
@@ -58,10 +65,8 @@ class FinishedRun:
         )
         if not self._needs_method:
             experiment = replace(experiment, method=Method)
-        elif experiment.method.knows_classes and any(map(experiment.method.overrides, ("logits", "score"))):
+        elif experiment.method.knows_classes and experiment.method.overrides("logits"):
             self._check_same_classes(tasks, opened)
-        if experiment.method.overrides("score"):  # it may look a task up by identity
-            tasks = [next((it for it in opened if it.name == task.name), task) for task in tasks]
 
         track = Track(self.settings.track, tasks, [], {}, inherited=len(tasks))
         self.model = self._pretrained()
@@ -99,7 +104,7 @@ class FinishedRun:
             lacking.append(f"its changes to {', '.join(changed[:3])}{more}")
         elif not same_backbone(_probe(own), _probe(plain)):
             lacking.append("its changes to the model's settings")
-        return plain, lacking + [OWN_LOGITS] * any(map(self.method.overrides, ("logits", "score")))
+        return plain, lacking + [OWN_LOGITS] * self.method.overrides("logits")
 
     def _pretrained(self) -> Model:
         backbone = load_backbone(self.settings.backbone)
@@ -124,7 +129,7 @@ class FinishedRun:
 def _class_names(tasks: Sequence[Task]) -> dict[str, dict[int, str]]:
     found: dict[str, dict[int, str]] = {}
     for task in (task for task in tasks if isinstance(task, Classification)):
-        for (dataset, label), name in zip(task.class_ids, task.classes, strict=True):
+        for (dataset, label), name in zip(task.own_ids, task.classes, strict=True):
             found.setdefault(dataset, {})[label] = name.replace("_", " ")
     return found
 

@@ -221,7 +221,8 @@ def test_rail_equals_one_regression_on_all_tasks_and_fuses_it_with_zero_shot(for
     text = embedder.texts([f"a photo of a {name}." for name in cool.classes])
     fused = 0.2 * softmax(bench.scale * (test @ text.T).numpy(), 1) + 0.8 * expected[:, 3:]
     accuracy = 100 * (fused.argmax(1) == cool.splits.test.groups).mean()
-    assert bench.method.score(cool, test, embedder.texts)["score"] == pytest.approx(accuracy)
+    logits = bench.method.logits_for(cool, test, embedder.texts, cool.splits.test)
+    assert cool.score(cool.splits.test, test, embedder.texts, logits)["score"] == pytest.approx(accuracy)
 
 
 @pytest.mark.parametrize("track", ["mtil", "xtail"])

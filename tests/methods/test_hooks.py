@@ -200,9 +200,13 @@ def test_merging_adapters_while_growing_is_refused(data_root, tmp_path):
         runs.run(tmp_path, own("Unusual", data_root, "+method.how=absorb"))
 
 
-@pytest.mark.parametrize("name", ["OfTheFirstRelease", "ScoresByIdentity"])
-def test_eval_takes_methods_that_know_nothing_of_the_hooks(name, data_root, tmp_path):
-    results = runs.run(tmp_path / "run", own(name, data_root))
+def test_a_method_that_defines_score_is_pointed_to_logits(data_root, tmp_path):
+    with pytest.raises(PiccaError, match=r"defines `score`.*Override `logits`"):
+        runs.run(tmp_path / "run", own("ScoresByIdentity", data_root))
+
+
+def test_eval_takes_a_method_that_knows_nothing_of_the_hooks(data_root, tmp_path):
+    results = runs.run(tmp_path / "run", own("OfTheFirstRelease", data_root))
     assert [each["score"] for each in evaluated(tmp_path / "run")["scores"].values()] == results["matrix"][-1]
 
 
@@ -232,7 +236,7 @@ def test_a_run_is_scored_with_its_own_module_and_never_a_namesake(
     forget()
     monkeypatch.chdir(tmp_path / "b")
     track = [it for it in options if it.startswith(("track", "data"))]
-    assert [each["score"] for each in evaluated(run, *track)["scores"].values()] == last
+    assert [each["score"] for each in evaluated(run, *track, "--trust-code")["scores"].values()] == last
     with pytest.raises(PiccaError, match="hidden by another of that name"):
         runs.run(tmp_path / "second", options)
 
@@ -240,7 +244,7 @@ def test_a_run_is_scored_with_its_own_module_and_never_a_namesake(
     monkeypatch.chdir(tmp_path)
     (tmp_path / "a").rename(tmp_path / "moved")
     with pytest.raises(SystemExit, match="Cannot import"):
-        evaluated(run)
+        evaluated(run, "--trust-code")
     runs.picca("eval", run, "--config-dir", tmp_path / "moved")
 
 
