@@ -273,12 +273,12 @@ def test_edited_code_is_noticed_and_never_averaged_in(data_root, tmp_path, monke
     write("Same")
     runs.run(first := tmp_path / "runs/first", options)
     write("Same", "  # a comment")
-    evaluated(first)
+    evaluated(first, "--trust-code")
     assert "changed" not in capsys.readouterr().err
 
     write("Contrary")
     more = [f"continue_from={first}", "track.tasks=[warm,cool,mild]"]
-    for command in (lambda: evaluated(first), lambda: runs.run(tmp_path / "continued", more)):
+    for command in (lambda: evaluated(first, "--trust-code"), lambda: runs.run(tmp_path / "continued", more)):
         command()
         printed = capsys.readouterr().err
         assert "code has changed since" in printed and "now scores" in printed
