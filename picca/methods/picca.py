@@ -113,6 +113,7 @@ class PiCCA(Method):
         if task is self.run.track.tasks[0]:
             require_paraphrased_text(self._perturb, [self._anchor_task, *self.run.track.tasks])
             self._anchor(embedder)
+        if task is self.run.track.tasks[self.run.track.inherited]:
             self._warn_of_small_batches()
 
     def losses(self, step: Step) -> dict[str, Tensor]:
@@ -153,7 +154,8 @@ class PiCCA(Method):
     def _warn_of_small_batches(self) -> None:
         """Warn if batches are too small for k, through the batch size or a task with few training rows."""
         k, enough = self.settings.k, MIN_ROWS_PER_DIRECTION * self.settings.k * len(self.guards)
-        sizes = {task.name: len(task.splits.train) for task in self.run.track.tasks}
+        track = self.run.track
+        sizes = {task.name: len(task.splits.train) for task in track.tasks[track.inherited :]}
         if (batch_size := self.run.batch_size or enough) < enough:
             cause, fix = f"A batch of {batch_size} is", f"Raise trainer.batch_size to {enough}"
         elif small := [name for name, size in sizes.items() if size < enough]:

@@ -18,6 +18,7 @@ from picca.methods.base import Embedder, MethodContext, MethodSettings, Step
 from picca.methods.disclosure import Disclosure
 from picca.methods.parts.layer_guard import LayerGuard
 from picca.methods.parts.old_model import WithOldModel
+from picca.methods.parts.paraphrases import require_paraphrased_text
 from picca.seeds import derive_seed
 from picca.settings import Fraction
 from picca.tracks.classification import Classification
@@ -59,6 +60,7 @@ class PiCCAPlus(WithOldModel):
     def start_task(self, task: Task, embedder: Embedder) -> None:
         super().start_task(task, embedder)
         if task is self.run.track.tasks[0]:
+            require_paraphrased_text(self._perturb, self.run.track.tasks)
             with self.guard.remembering(embedder):
                 words = embedder.texts(self._perturb(self._vocabulary, "vocabulary"))
             self._remember(words - words.mean(0), words - words.mean(0))
