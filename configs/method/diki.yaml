@@ -8,7 +8,7 @@ method:
   routing: auto  # batch, image; auto: by batch only where tests give a task id
   length: 8      # keys and values per task and block
   depth: 8       # the lowest of each tower's adapted blocks
-  ridge: ${on_track:xtail,1e-5,1e-7}  # the first is ours: 16 shots can leave a covariance singular
+  ridge: auto    # its authors' 1e-7, raised for a task with too few images for it
   routing_batch: 256
 
 own_lr:  # under every trainer

@@ -2,7 +2,7 @@
 
 import logging
 import math
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import torch
 from pydantic import PositiveFloat, PositiveInt
@@ -20,7 +20,10 @@ from picca.tracks.task import Task
 
 log = logging.getLogger(__name__)
 
-FEW_SHOT_RIDGE = 1e-5
+AUTHORS_RIDGE = 1e-7
+RIDGES = tuple(AUTHORS_RIDGE * 10 ** (step / 4) for step in range(17))  # up to 1e-3
+ENOUGH_ROWS_PER_DIMENSION = 2  # From there on, the covariance is far from singular.
+ENOUGH_WEIGHT = 0.5  # the mean weight that a task's own unseen images should get
 NEGLIGIBLE_WEIGHT = 1e-6  # below it, frozen CLIP answers
 TEXT_LEVELS = 8  # per image, the texts' weight is rounded to eighths: each value costs a pass over them
 
@@ -28,7 +31,7 @@ TEXT_LEVELS = 8  # per image, the texts' weight is rounded to eighths: each valu
 class DIKISettings(RoutingSettings):
     length: PositiveInt = 8  # keys and values per task and block
     depth: PositiveInt = 8  # the lowest of each tower's adapted blocks
-    ridge: PositiveFloat = 1e-7
+    ridge: PositiveFloat | Literal["auto"] = "auto"
     routing_batch: PositiveInt = 256
 
 
@@ -65,9 +68,11 @@ class ResidualAttention(nn.Module):
 
 class DIKI(Method):
     Settings = DIKISettings
+    revision = 2
     keeps_text_causal, knows_classes = True, False
     means: Tensor  # [tasks, d], of frozen image embeddings
     covariances: Tensor
+    ridges: Tensor  # [tasks], with ridge=auto only
 
     def __init__(self, settings: DIKISettings, run: MethodContext) -> None:
         super().__init__(settings, run)
@@ -75,6 +80,8 @@ class DIKI(Method):
         self._tasks = 0
         self.register_buffer("means", torch.zeros(0, run.encoder.dim))
         self.register_buffer("covariances", torch.zeros(0, run.encoder.dim, run.encoder.dim))
+        if settings.ridge == "auto":
+            self.register_buffer("ridges", torch.zeros(0, dtype=torch.float64))
 
     @classmethod
     def disclose(cls, settings: DIKISettings, protocol: Protocol, data: DataSettings) -> Disclosure:
@@ -104,27 +111,28 @@ class DIKI(Method):
     def optimiser(self, task: Task, groups: list[ParameterGroup]) -> torch.optim.Optimizer:
         return torch.optim.SGD(groups)
 
-    def start_task(self, task: Task, embedder: Embedder) -> None:
-        if len(task.splits.train) <= self.run.encoder.dim and self.settings.ridge < FEW_SHOT_RIDGE:
-            log.warning(
-                "%s has too few rows for a Gaussian of full rank, so frozen CLIP may answer all its tests. "
-                "Try method.ridge=%g.",
-                task.name,
-                FEW_SHOT_RIDGE,
-            )
-
     def end_task(self, task: Task, embedder: Embedder) -> None:
         with self.run.encoder.routed(None):
             image = embedder.images(task.splits.train).double()
         covariance = image.mT.cov(correction=min(1, len(image) - 1))
+        needed, given = least_working_ridge(image), self.settings.ridge
+        if given == "auto":
+            self.ridges = torch.cat([self.ridges, self.ridges.new_tensor([needed])])
+            if needed > AUTHORS_RIDGE:
+                log.info("%s has too few images for DIKI's ridge of 1e-7, and gets %.0e.", task.name, needed)
+        elif needed > max(given, AUTHORS_RIDGE):
+            log.warning(
+                "%s has too few images for method.ridge=%g, so frozen CLIP will mostly answer its tests. "
+                "method.ridge=auto gives it %.0e.",
+                *(task.name, given, needed),
+            )
         self.means = torch.cat([self.means, image.mean(0)[None].to(self.means)])
         self.covariances = torch.cat([self.covariances, covariance[None].to(self.covariances)])
 
     def logits(self, batch: Batch) -> Tensor:
         if self.route(batch.task) or not len(self.means):
             return batch.cosines(batch.scale)
-        gaussians, ridge = zip(self.means, self.covariances, strict=True), self.settings.ridge
-        best, tasks = torch.stack([log_density(batch.image, *each, ridge) for each in gaussians]).max(0)
+        tasks, best = self._likeliest_tasks(batch.image)
         weights = calibration(best, batch.image.shape[1]).to(batch.image)
         text_weights = (weights * TEXT_LEVELS).round() / TEXT_LEVELS
         strongest = weights.clone()
@@ -141,6 +149,20 @@ class DIKI(Method):
         ]
         return routed_logits(self.run.encoder, batch, routes, weights)
 
+    def _likeliest_tasks(self, image: Tensor) -> tuple[Tensor, Tensor]:
+        """Each image's task, and its log-density there."""
+
+        def log_densities(ridges: list[float]) -> Tensor:
+            gaussians = zip(self.means, self.covariances, ridges, strict=True)
+            return torch.stack([log_density(image, *gaussian) for gaussian in gaussians])
+
+        count = len(self.means)
+        ridges = self.ridges.tolist() if self.settings.ridge == "auto" else [self.settings.ridge] * count
+        own = log_densities(ridges)
+        # Tasks are compared under one ridge, or the one with the largest would take the others' images.
+        tasks = (own if len(set(ridges)) == 1 else log_densities([max(ridges)] * count)).argmax(0)
+        return tasks, own.gather(0, tasks[None])[0]
+
 
 def calibration(log_density: Tensor, dim: int) -> Tensor:
     """sigmoid(log-density / d - 1)."""
@@ -153,3 +175,34 @@ def log_density(image: Tensor, mean: Tensor, covariance: Tensor, ridge: float) -
     variances = values.clamp_min(0) + ridge
     distances = (((image.double() - mean) @ vectors).square() / variances).sum(1)
     return -(distances + (2 * math.pi * variances).log().sum()) / 2
+
+
+def least_working_ridge(image: Tensor) -> float:
+    """The authors' ridge or, if the task's unseen images would be too unlikely under it, the least that does.
+
+    With fewer images than dimensions, every new image lies off their span, gets a weight of 0, and is left
+    to frozen CLIP. A ridge that is larger than it must be gives weight to other domains' images too.
+    """
+    distinct = image.unique(dim=0)  # A copy would vouch for the image that is left out.
+    count, dim = distinct.shape
+    if count > ENOUGH_ROWS_PER_DIMENSION * dim:
+        return AUTHORS_RIDGE
+    if count == 1:
+        return RIDGES[-1]
+    weights = calibration(left_out_log_densities(distinct, image.new_tensor(RIDGES)), dim).mean(1)
+    return RIDGES[int(weights.clamp_max(ENOUGH_WEIGHT).argmax())]  # the first that is enough, or the best
+
+
+def left_out_log_densities(image: Tensor, ridges: Tensor) -> Tensor:
+    """[ridges, N]: each image's `log_density` under the mean and covariance of the others.
+
+    With r = x - mean and s = N / (N - 1), leaving x out takes s r rᵀ from the scatter and stretches r by s.
+    The Sherman-Morrison formula gives the new inverse, and the matrix determinant lemma the determinant.
+    """
+    residuals, stretch, freedom = image - image.mean(0), len(image) / (len(image) - 1), max(len(image) - 2, 1)
+    values, vectors = torch.linalg.eigh(residuals.mT @ residuals / freedom)
+    variances = values.clamp_min(0) + ridges[:, None]
+    distances = variances.reciprocal() @ (residuals @ vectors).square().mT
+    shrinkage = 1 - stretch / freedom * distances
+    log_determinants = (2 * math.pi * variances).log().sum(1, keepdim=True) + shrinkage.log()
+    return -(stretch**2 * distances / shrinkage + log_determinants) / 2
