@@ -33,13 +33,6 @@ def choose_device(accelerator: str, local_rank: int = 0) -> torch.device:
     return device
 
 
-def use_deterministic_kernels(wanted: bool) -> None:
-    if wanted:
-        os.environ.setdefault("CUBLAS_WORKSPACE_CONFIG", ":4096:8")
-    if wanted != torch.are_deterministic_algorithms_enabled():  # the call imports torch's compiler
-        torch.use_deterministic_algorithms(wanted)
-
-
 @contextmanager
 def training_kernels(deterministic: bool) -> Iterator[None]:
     """Choose torch's kernels for one run. The choice is process-wide, so the caller's is restored after."""

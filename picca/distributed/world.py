@@ -69,11 +69,12 @@ class World:
         """Replace `tensor` by its sum over all ranks. It may have any layout, and be on any device."""
         if self.size == 1:
             return
-        packed = tensor.detach().to(self.device).contiguous()  # NCCL takes nothing else
+        tensor = tensor.detach()
+        packed = tensor.to(self.device).contiguous()  # NCCL takes nothing else
         with self._together():
             dist.all_reduce(packed)
-        if tensor.device != packed.device or not tensor.is_contiguous():
-            tensor.detach().copy_(packed)
+        if packed is not tensor:
+            tensor.copy_(packed)
 
     @contextmanager
     def working_alone(self) -> Iterator[None]:

@@ -241,7 +241,7 @@ class DualEncoder(nn.Module):
         return [self._embedding("image", output), *(part.to(self.model.logit_scale.dtype) for part in parts)]
 
     def encode_texts(self, texts: Sequence[str]) -> Tensor:
-        tokens = self._tokenize(texts)
+        tokens = self.tokenize(texts)
         lengths, order = self.text_tower.lengths(tokens).sort(stable=True)
         tokens = tokens[order].to(self.device, non_blocking=True)
         sizes = bucket_sizes(lengths, BUCKET_SAVING[self.device.type])
@@ -265,7 +265,7 @@ class DualEncoder(nn.Module):
         """[0, d], for a process whose shard of a batch is empty."""
         return self.model.logit_scale.new_zeros(0, self.dim)
 
-    def _tokenize(self, texts: Sequence[str]) -> Tensor:
+    def tokenize(self, texts: Sequence[str]) -> Tensor:
         """With a cache, because class prompts recur in every step."""
         if len(self._token_cache) > CACHED_TEXTS:
             self._token_cache.clear()

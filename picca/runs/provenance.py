@@ -10,9 +10,7 @@ from typing import Any
 import torch
 
 import picca
-from picca.runs.peak_memory import peak_memory_gb, reset_peak_memory
-
-__all__ = ["provenance", "reset_peak_memory"]
+from picca.runs.peak_memory import peak_memory_gb
 
 PACKAGES = ("torch", "torchvision", "open_clip_torch", "peft", "timm", "transformers", "pillow", "numpy")
 
