@@ -4,14 +4,13 @@ import argparse
 import statistics
 import tempfile
 from collections.abc import Callable
-from functools import partial
+from functools import cache, partial
 from pathlib import Path
-from typing import Any
 
 import torch
-from torch.overrides import TorchFunctionMode
 
 from benchmarks import synthetic
+from benchmarks.device_agreement import Gaps, compare_with_a_cpu
 from benchmarks.speed import sides
 from benchmarks.speed.timing import interleave
 from picca.cli.composition import options_of
@@ -19,23 +18,11 @@ from picca.distributed.devices import choose_device
 from picca.distributed.spawn import spawn
 from picca.distributed.world import World
 from picca.errors import PiccaError
-from picca.testing.contract import check_resuming
-from picca.testing.toy_runs import logged_steps, toy_runs
+from picca.testing.contract import SAVING_EVERY_STEP, check_resuming
+from picca.testing.toy_runs import ToyRuns, workshop
 
-LOSS_TOLERANCE = 0.02  # relative; a GPU's convolutions run in TF32
+LOSS_TOLERANCE = 0.02  # relative; Adam magnifies the differences in rounding
 SCORE_TOLERANCE = 10  # points, which is one toy test image
-
-
-class DrawnOnTheHost(TorchFunctionMode):
-    """A GPU's generator gives other numbers than the CPU's, so a method's noise would differ."""
-
-    def __torch_function__(self, func: Callable, types: Any, args: Any = (), kwargs: Any = None) -> Any:
-        kwargs = kwargs or {}
-        if func is torch.randn_like:
-            return torch.randn(args[0].shape, dtype=args[0].dtype).to(args[0].device)
-        if func is torch.randn and kwargs.get("device") and not kwargs.get("generator"):
-            return torch.randn(*args, **kwargs | {"device": "cpu"}).to(kwargs["device"])
-        return func(*args, **kwargs)
 
 
 def require(holds: bool, otherwise: str) -> None:
@@ -69,33 +56,33 @@ def exchange(world: World) -> list[float]:
     return world.gather(total + world.rank, [1] * world.size).tolist()
 
 
+def device_count(accelerator: str) -> int:
+    return 2 if accelerator == "cpu" else torch.cuda.device_count()
+
+
 def collectives(accelerator: str) -> str:
-    size = 2 if accelerator == "cpu" else torch.cuda.device_count()
+    size = device_count(accelerator)
     found = spawn(exchange, size, accelerator, hang_timeout=60)
     require(found == [size * (size + 1) / 2 + rank for rank in range(size)], f"the ranks computed {found}")
     return f"summed and gathered over {size} processes" if size > 1 else "one GPU, so nothing was exchanged"
 
 
-def same_as_on_a_cpu(method: str, accelerator: str) -> str:
-    options = "trainer.precision=fp32", "trainer.workers=0", "trainer.lr_image=1e-4", "trainer.lr_text=1e-4"
-    with toy_runs(method, options) as runs, DrawnOnTheHost():
-        cpu, ours = runs.run("cpu"), runs.run("ours", f"trainer.accelerator={accelerator}")
-        if not runs.method.trains:
-            scores = (torch.tensor(it.read_results()["matrix"]) for it in (cpu, ours))
-            require(
-                (gap := float(torch.sub(*scores).abs().max())) <= SCORE_TOLERANCE,
-                f"a score is off by {gap:.1f}",
-            )
-            return f"scores within {gap:.1f}"
-        losses = (torch.tensor([row["loss/total"] for row in logged_steps(it)]) for it in (ours, cpu))
-        gap = float((torch.div(*losses) - 1).abs().max())
-    require(gap <= LOSS_TOLERANCE, f"a step's loss is off by {gap:.1%}")
-    return f"every step's loss within {gap:.2%}"
+def same_as_on_a_cpu(method: str, compare: Callable[[], dict[str, Gaps | Exception]], devices: int) -> str:
+    if isinstance(gaps := compare()[method], Exception):
+        raise gaps
+    require(gaps.loss <= LOSS_TOLERANCE, f"a step's loss is off by {gaps.loss:.1%}")
+    require(gaps.score <= SCORE_TOLERANCE, f"a score is off by {gaps.score:.1f}")
+    return (
+        f"on {devices} device(s), losses within {gaps.loss:.2%} and scores within {gaps.score:.1f} of a CPU's"
+    )
 
 
 def resuming(accelerator: str) -> str:
-    with toy_runs("picca", [f"trainer.accelerator={accelerator}", "trainer.deterministic=true"]) as runs:
-        check_resuming(runs, runs.run("reference"))
+    with workshop() as folder:
+        runs = ToyRuns.of(
+            "picca", [f"trainer.accelerator={accelerator}", "trainer.deterministic=true"], folder
+        )
+        check_resuming(runs, runs.run("reference", SAVING_EVERY_STEP))
     return "bit-identical, with trainer.deterministic=true"
 
 
@@ -146,7 +133,10 @@ def main(arguments: list[str] | None = None) -> None:
         raise SystemExit(1)
     with tempfile.TemporaryDirectory() as root:
         checks = {"bf16": partial(bf16, accelerator), "collectives": partial(collectives, accelerator)}
-        checks |= {f"method={it}": partial(same_as_on_a_cpu, it, accelerator) for it in options.methods}
+        devices = device_count(accelerator)
+        compare = cache(partial(compare_with_a_cpu, options.methods, devices, accelerator))
+        for method in options.methods:
+            checks[f"method={method}"] = partial(same_as_on_a_cpu, method, compare, devices)
         checks["resuming"] = partial(resuming, accelerator)
         timed = (
             {"finetune": "finetune", "picca": "picca", "ordinary": "open_clip and peft"}

@@ -13,12 +13,13 @@ from picca.methods.base import Method
 from picca.models.backbones import load_backbone
 from picca.models.encoder import DualEncoder
 from picca.runs.folder import RunFolder
-from picca.testing.toy_runs import TRACKS, ToyRuns, logged_steps, toy_runs
+from picca.testing.toy_runs import TRACKS, ToyRuns, logged_steps, workshop
 from picca.training.checkpoints import Checkpoints
 from picca.training.config import build_experiment
 from picca.training.preflight import open_track
 from picca.training.run import build_learner
 
+SAVING_EVERY_STEP = {"trainer.checkpoint_every": 1}
 _STATE_ADVICE = "Keep all state in parameters and buffers, and make modules in modify_model or grow."
 
 
@@ -42,27 +43,25 @@ def check_method(
             tower: its masks depend on the devices.
         config_dir: The folder that holds `method/NAME.yaml`.
         track: mtil, xtail, cil, vlcl or mixed. By default, the first of these that the method takes.
-        idle: Patterns of parameter names that a run of nine steps may leave untrained, as in "*.experts.*".
+        idle: Parameters that may get no gradient in the short run, as patterns such as "*.experts.*".
         continues: False if its earlier training depends on the tasks to come.
         tolerance: Relative, on each step's loss and gradient norm, between processes and micro-batches.
     """
     if track not in (*TRACKS, None):
         raise ValueError(f"track must be one of {', '.join(TRACKS)}.")
-    with toy_runs(method, overrides, Path(config_dir) if config_dir else None, track) as runs:
-        reference = runs.run("reference")
+    with workshop() as folder:
+        runs = ToyRuns.of(method, overrides, folder, Path(config_dir) if config_dir else None, track)
+        reference = runs.run("reference", SAVING_EVERY_STEP)
         _check_parameters_train(reference, [*runs.method.may_idle, *idle])
         check_resuming(runs, reference)
         _check_eval(reference)
-        _check_same_losses(
-            runs.run("micro", "trainer.micro_batch_size=3"), reference, "With micro-batches", tolerance
-        )
-        _check_same_losses(runs.run("two", "trainer.devices=2"), reference, "On two processes", tolerance)
+        in_micro_batches = runs.run("micro", {"trainer.micro_batch_size": 3})
+        _check_same_losses(in_micro_batches, reference, "With micro-batches", tolerance)
+        _check_same_losses(runs.run("two", {"trainer.devices": 2}), reference, "On two processes", tolerance)
         if continues and reference.read_results()["continual"]:
-            tasks = reference.read_config()["track"]["tasks"]
-            shorter = runs.run("shorter", f"track.tasks=[{','.join(tasks[:-1])}]")
-            _check_identical(
-                runs.run("continued", f"continue_from='{shorter.path}'"), reference, "A continued run"
-            )
+            shorter = runs.run("shorter", {"track.tasks": runs.config["track"]["tasks"][:-1]})
+            continued = runs.run("continued", {"continue_from": str(shorter.path)})
+            _check_identical(continued, reference, "A continued run")
 
 
 def _check_parameters_train(reference: RunFolder, idle: Sequence[str]) -> None:
@@ -83,7 +82,9 @@ def _check_parameters_train(reference: RunFolder, idle: Sequence[str]) -> None:
         trainable |= {parameter: name for name, parameter in parameters.items()}
     own = trainable.keys() - stock
     still = sorted(
-        trainable[it] for it in own - moved if not any(fnmatch(trainable[it], each) for each in idle)
+        name
+        for name in (trainable[parameter] for parameter in own - moved)
+        if not any(fnmatch(name, pattern) for pattern in idle)
     )
     if still:
         raise AssertionError(f"These parameters never changed: {', '.join(still)}. Does a loss reach them?")
@@ -92,7 +93,7 @@ def _check_parameters_train(reference: RunFolder, idle: Sequence[str]) -> None:
 
 
 def check_resuming(runs: ToyRuns, reference: RunFolder) -> None:
-    """From the end of the first task, and from inside the last."""
+    """Resume `reference`, which saved every step, from the end of its first task and from inside its last."""
     names = [path.name for path in Checkpoints(reference.checkpoints).paths()]
     for last in ["task-01-end.safetensors", *[name for name in names if "-step-" in name][:1]]:
         copy = RunFolder(Path(shutil.copytree(reference.path, runs.folder / f"from-{last}")))

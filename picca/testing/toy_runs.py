@@ -1,15 +1,18 @@
 """Silent, real runs of a tiny random backbone on made-up data."""
 
+import copy
 import io
 import json
 import logging
 import os
 import tempfile
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, redirect_stderr, redirect_stdout
 from dataclasses import dataclass
+from functools import reduce
+from operator import getitem
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 from unittest import mock
 
 from picca.cli.composition import compose_config
@@ -30,63 +33,62 @@ TRACKS = {
 OVERRIDES = (
     *("backbone=debug", "logger=none", "track.held_out=[unseen]", "adapter.dropout=0"),
     *("trainer.accelerator=cpu", "trainer.batch_size=8", "trainer.steps_per_task=3"),
-    *("trainer.checkpoint_every=1", "trainer.weight_decay=0", "trainer.early_stopping=false"),
+    *("trainer.weight_decay=0", "trainer.early_stopping=false"),
     *("trainer.lr_image=1e-2", "trainer.lr_text=1e-2"),
 )
 
 
 @dataclass
 class ToyRuns:
+    """One method's runs. Hydra composes their config once, since that takes a third as long as a run."""
+
     method: type[Method]
     folder: Path
-    common: list[str]
-    config_dir: Path | None
+    config: dict[str, Any]
+    overrides: list[str]
 
-    def run(self, name: str, *more: str) -> RunFolder:
-        overrides = list({it.partition("=")[0]: it for it in (*self.common, *more)}.values())
-        run_job(compose_config(overrides, self.config_dir), self.folder / name, overrides)
+    @classmethod
+    def of(
+        cls,
+        method: str | type[Method],
+        overrides: Sequence[str],
+        workshop: Path,
+        config_dir: Path | None = None,
+        track: str | None = None,
+    ) -> Self:
+        """Without `track`, the runs are on the first of TRACKS that the method does not refuse."""
+        chosen = [f"method={method}"]
+        if not isinstance(method, str):
+            chosen = ["method=finetune", f"method._target_={method.__module__}.{method.__qualname__}"]
+        refusals = []
+        for name in [track] if track else TRACKS:
+            common = [*chosen, f"track={name}", *TRACKS[name], f"data.root='{workshop / 'data'}'", *OVERRIDES]
+            config = compose_config(given := _last_of_each_key(*common, *overrides), config_dir)
+            try:
+                method_class = build_experiment(config).method
+            except PiccaError as error:
+                refusals.append(error)
+                continue
+            if method_class.checked_with:
+                given = _last_of_each_key(*common, *method_class.checked_with, *overrides)
+                config = compose_config(given, config_dir)
+            return cls(method_class, Path(tempfile.mkdtemp(dir=workshop)), config, given)
+        raise refusals[0]
+
+    def run(self, name: str, changes: Mapping[str, Any] | None = None) -> RunFolder:
+        """Train, or resume, in the folder `name`. `changes` is a dict such as {"trainer.devices": 2}."""
+        config, overrides = copy.deepcopy(self.config), list(self.overrides)
+        for key, value in (changes or {}).items():
+            *groups, leaf = key.split(".")
+            reduce(getitem, groups, config)[leaf] = value
+            overrides.append(f"{key}={json.dumps(value)}")
+        run_job(config, self.folder / name, _last_of_each_key(*overrides))
         return RunFolder(self.folder / name)
 
 
 @contextmanager
-def toy_runs(
-    method: str | type[Method],
-    overrides: Sequence[str],
-    config_dir: Path | None = None,
-    track: str | None = None,
-) -> Iterator[ToyRuns]:
-    chosen = [f"method={method}"]
-    if not isinstance(method, str):
-        chosen = ["method=finetune", f"method._target_={method.__module__}.{method.__qualname__}"]
-    track, method_class = _first_track([track] if track else list(TRACKS), [*chosen, *overrides], config_dir)
-    with _workshop() as folder:
-        toy_data.write_all(folder / "data")
-        common = [*chosen, f"track={track}", *TRACKS[track], f"data.root='{folder / 'data'}'", *OVERRIDES]
-        yield ToyRuns(method_class, folder, [*common, *method_class.checked_with, *overrides], config_dir)
-
-
-def logged_steps(run: RunFolder) -> list[dict[str, Any]]:
-    """Without their times."""
-    rows = map(json.loads, run.steps.read_text(encoding="utf-8").splitlines())
-    return [{key: value for key, value in row.items() if "seconds" not in key} for row in rows]
-
-
-def _first_track(
-    tracks: list[str], overrides: list[str], config_dir: Path | None
-) -> tuple[str, type[Method]]:
-    """The first of `tracks` that the method does not refuse, and its class."""
-    refusals = []
-    for track in tracks:
-        try:
-            return track, build_experiment(compose_config([f"track={track}", *overrides], config_dir)).method
-        except PiccaError as error:
-            refusals.append(error)
-    raise refusals[0]
-
-
-@contextmanager
-def _workshop() -> Iterator[Path]:
-    """A temporary folder, with nothing printed and nothing left in the user's cache."""
+def workshop() -> Iterator[Path]:
+    """A temporary folder with the toy data. Inside it, nothing is printed or left in the user's cache."""
     logger = logging.getLogger("picca")
     with (
         tempfile.TemporaryDirectory() as folder,
@@ -95,4 +97,15 @@ def _workshop() -> Iterator[Path]:
         redirect_stdout(io.StringIO()),
         redirect_stderr(io.StringIO()),
     ):
+        toy_data.write_all(Path(folder, "data"))
         yield Path(folder)
+
+
+def logged_steps(run: RunFolder) -> list[dict[str, Any]]:
+    """The rows of a run's step log, without their times."""
+    rows = map(json.loads, run.steps.read_text(encoding="utf-8").splitlines())
+    return [{key: value for key, value in row.items() if "seconds" not in key} for row in rows]
+
+
+def _last_of_each_key(*overrides: str) -> list[str]:
+    return list({override.partition("=")[0]: override for override in overrides}.values())

@@ -54,6 +54,14 @@ def test_a_later_gpu_of_a_generation_that_was_built_for_is_usable(gpu):
     assert choose_device("auto") == torch.device("cuda", 0)
 
 
+def test_a_slurm_job_whose_gpus_torch_cannot_see_does_not_train_on_the_cpu(monkeypatch):
+    monkeypatch.setenv("SLURM_GPUS_ON_NODE", "8")
+    monkeypatch.setattr(torch.cuda, "device_count", lambda: 0)
+    with pytest.raises(PiccaError, match=r"has GPUs, but torch .* sees none"):
+        choose_device("auto")
+    assert choose_device("cpu").type == "cpu"
+
+
 @pytest.mark.parametrize(
     ("cores_of", "workers"),
     [(lambda rank: range(8 * rank, 8 * rank + 8), 7), (lambda rank: range(48), 5)],
