@@ -9,7 +9,7 @@ BIN := $(VENV)/bin
 INSTALLED := $(VENV)/.installed
 
 .DEFAULT_GOAL := help
-.PHONY: help install demo demo-clip verify $(GRIDS) plan paper gpu-check report bench bench-scale study tables test test-all test-slurm lint format
+.PHONY: help install demo demo-clip verify $(GRIDS) plan paper gpu-check report bench bench-scale study tables test test-slurm lint format
 
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z0-9_%-]+:.*## / {printf "  %-22s %s\n", $$1, $$2}' $(MAKEFILE_LIST)
@@ -50,7 +50,7 @@ paper: $(INSTALLED) ## Run every grid, and list those that failed
 	done; \
 	if [ -n "$$failed" ]; then echo "These grids failed:$$failed" >&2; exit 1; fi
 
-gpu-check: $(INSTALLED) ## Check the GPUs, and time ViT-B/16 on them; it needs no data or weights
+gpu-check: $(INSTALLED) ## Run every method on all the GPUs, and time ViT-B/16; it needs no data or weights
 	$(BIN)/python -m benchmarks.gpu_check $(ARGS)
 
 report: $(INSTALLED) ## Write tables and plots of the grids into report/; GRID=ablations takes just one
@@ -71,9 +71,6 @@ tables: $(INSTALLED) ## Write the tables of the README and the docs from benchma
 
 test: $(INSTALLED) ## Run the tests; they need no GPU, weights or data
 	$(BIN)/pytest --numprocesses 2 $(ARGS)
-
-test-all: $(INSTALLED) ## The same, and the slow ones, such as every baseline under DDP and resume
-	$(BIN)/pytest --numprocesses 2 -m 'not slurm' $(ARGS)
 
 test-slurm: $(INSTALLED) ## Run picca on a private Slurm cluster of one node; it needs Slurm's programs
 	$(BIN)/pytest -m slurm tests/slurm $(ARGS)

@@ -1,7 +1,7 @@
+import importlib
 import multiprocessing
 import os
 import sys
-from functools import cache
 
 import pytest
 import torch
@@ -18,17 +18,14 @@ def isolated(tmp_path_factory):
 
 
 @pytest.fixture(scope="session", autouse=True)
-def one_tokenizer():
-    """Building it is a sixth of a toy run."""
-    from open_clip import factory
-
-    factory.SimpleTokenizer = cache(factory.SimpleTokenizer)
+def warmed_up(isolated):
+    importlib.import_module("tests.warm_up")
 
 
 @pytest.fixture
 def processes(monkeypatch):
     """Real processes that start in a blink, from a server that has done the importing."""
-    multiprocessing.set_forkserver_preload(["tests.runs"])
+    multiprocessing.set_forkserver_preload(["tests.warm_up"])
     monkeypatch.setattr("picca.distributed.spawn.START_METHOD", "forkserver")
     return multiprocessing.get_context("forkserver")
 

@@ -3,12 +3,14 @@
 import importlib
 import pkgutil
 
+import open_clip
 import pytest
 
 import picca.methods
-from picca.cli.composition import CONFIG_DIR, compose_config
+from picca.cli.composition import CONFIG_DIR, compose_config, options_of
 from picca.errors import PiccaError
 from picca.methods.base import Method
+from picca.models.encoder import TEXTS_PER_IMAGE
 from picca.testing import check_method
 from picca.tracks.protocols import PROTOCOLS
 from picca.training.experiment import RunSettings
@@ -25,8 +27,19 @@ REFUSED = {
 }
 LEAVE_THE_ENCODERS = ("lada", "diki", "moe_adapters", "clap4clip")  # until their logits choose a route
 OWN_ADAPTER = dict.fromkeys((*LEAVE_THE_ENCODERS, "engine"), "none") | {"mg_clip": "lora", "keeplora": "lora"}
-CORE = ("finetune", "picca", "picca_head", "rail", "lada")
-MOSTLY_SLOW = [pytest.param(it, marks=() if it in CORE else pytest.mark.slow) for it in runs.METHODS]
+ON_EVERY_TRACK = ("finetune", "joint", "moe_adapters", "picca", "picca_head")
+EXTRA_METRICS = {"last_all_classes", "pd_encoders"}  # a run has them where they differ from "last" and "pd"
+
+
+def tracks_to_try(method):
+    """Its home track, a task of each kind that it takes, and the tracks that it refuses, which are quick."""
+    if method in ON_EVERY_TRACK:
+        return list(runs.TRACKS)
+    refused = REFUSED.get(method, ())
+    tracks = [runs.home_track(method), *(("vlcl", "construct_vl") if "mixed" in refused else ("mixed",))]
+    if runs.method_class(method).logits is not Method.logits:  # it must then also answer without a task id
+        tracks.append("xtail")
+    return list(dict.fromkeys([*tracks, *refused]))
 
 
 @pytest.mark.parametrize("option", OPTIONS)
@@ -61,6 +74,21 @@ def test_a_methods_config_lists_its_options_with_their_defaults(method):
     }
 
 
+@pytest.mark.parametrize("preset", [name for name in options_of("backbone") if name.startswith("vit")])
+def test_each_presets_micro_batch_fits_40_gb_by_the_estimate_in_the_docs(preset):
+    settings = runs.experiment([f"backbone={preset}"]).settings
+    model = open_clip.get_model_config(settings.backbone.model)
+    image, text = model["vision_cfg"], model["text_cfg"]
+    image_values = ((image["image_size"] // image["patch_size"]) ** 2 + 1) * image["width"] * image["layers"]
+    text_values = TEXTS_PER_IMAGE * text["context_length"] * text["width"] * text["layers"]
+    parameters = sum(12 * tower["width"] ** 2 * tower["layers"] for tower in (image, text))
+    parameters += text["vocab_size"] * text["width"]
+
+    needed = 60 * settings.trainer.micro_batch_size * (image_values + text_values) + 16 * parameters
+
+    assert needed < 35e9  # the rest is for the CUDA context, and for gaps between blocks
+
+
 def test_the_default_config_is_the_librarys_defaults():
     settings = runs.experiment([]).settings
     assert settings == RunSettings(track=settings.track)
@@ -80,10 +108,13 @@ def test_every_order_places_every_task(option, track):
     assert sorted(settings.order.arrange(settings.track.tasks, track)) == sorted(settings.track.tasks)
 
 
-@pytest.mark.parametrize("track", runs.TRACKS)
-@pytest.mark.parametrize("method", runs.METHODS)
-def test_every_method_runs_on_every_track_or_says_why_not(method, track, data_root, tmp_path):
-    overrides, method_class = runs.toy(data_root, *runs.quick(method), track=track), runs.method_class(method)
+@pytest.mark.parametrize(
+    ("method", "track"), [(method, track) for method in runs.METHODS for track in tracks_to_try(method)]
+)
+def test_every_method_runs_on_every_kind_of_task_or_says_why_not(method, track, data_root, tmp_path):
+    tasks = ["track.tasks=[warm,photos,swaps]"] if track == "mixed" else []
+    overrides = runs.toy(data_root, *runs.quick(method), *tasks, track=track)
+    method_class = runs.method_class(method)
     if track in REFUSED.get(method, ()):
         with pytest.raises(PiccaError, match=f"method={method} is (not )?for"):
             runs.run(tmp_path, overrides)
@@ -91,23 +122,25 @@ def test_every_method_runs_on_every_track_or_says_why_not(method, track, data_ro
 
     results = runs.run(tmp_path, overrides)
 
-    names = set(PROTOCOLS[track].metric_names)
+    names, metrics = (
+        set(PROTOCOLS[track].metric_names) - EXTRA_METRICS,
+        set(results["metrics"]) - EXTRA_METRICS,
+    )
     of_the_last_model = {"last", "fa", "pd", *PROTOCOLS[track].final_scores}
     if method_class.continual:
-        assert set(results["metrics"]) == names
+        assert metrics == names
     else:
-        assert names & of_the_last_model <= set(results["metrics"]) <= names - {"avg", "transfer", "af"}
-    assert len(results["matrix"]) == 2 and all(0 <= score <= 100 for score in results["matrix"][-1])
-    moves = (method_class.trains and method not in LEAVE_THE_ENCODERS) or (method, track) == (
-        "moe_adapters",
-        "cil",
-    )
+        assert names & of_the_last_model <= metrics <= names - {"avg", "transfer", "af"}
+    assert len(results["matrix"]) == (3 if tasks else 2)
+    assert all(0 <= score <= 100 for score in results["matrix"][-1])
+    has_one_route = (method, track) == ("moe_adapters", "cil")
+    moves = method_class.trains and (method not in LEAVE_THE_ENCODERS or has_one_route)
     assert (results["drift"][-1]["d_rho"] > 1e-9) == moves
     assert {"keeps", "grows_with", "state_mb"} <= set(results["disclosure"])
 
 
 @pytest.mark.parametrize("adapter", ["last_block", "full"])
-@pytest.mark.parametrize("method", MOSTLY_SLOW)
+@pytest.mark.parametrize("method", runs.METHODS)
 def test_every_method_works_with_every_adapter_or_names_its_own(method, adapter, data_root, tmp_path):
     options = *runs.quick(method), f"adapter={adapter}", "adapter.train_logit_scale=true"
     overrides = runs.toy(data_root, *options, track=runs.home_track(method))
@@ -120,13 +153,12 @@ def test_every_method_works_with_every_adapter_or_names_its_own(method, adapter,
     assert (results["drift"][-1]["d_rho"] > 1e-6) == runs.experiment(overrides).method.trains
 
 
-@pytest.mark.parametrize("method", MOSTLY_SLOW)
+@pytest.mark.parametrize("method", runs.METHODS)
 def test_every_method_keeps_the_contract(method, processes):
     # Without dropout, ZAF's L1 term starts at its kink, where rounding picks the gradient's sign.
     check_method(method, *["method.weight=0.001"] * (method == "zaf"))
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize(
     ("method", "track"), [("diki", "xtail"), ("moe_adapters", "cil"), ("engine", "vlcl")]
 )

@@ -59,7 +59,6 @@ def test_the_mini_scale_fits_a_cpu(grid):
     assert settings["trainer.name"] == "mini" and settings["backbone.name"] in ("lite", "debug")
 
 
-@pytest.mark.slow
 def test_every_ablation_changes_the_computation_but_hungarian_pairing_equals_sorting(data_root, tmp_path):
     def losses(ablation):
         options = "track.tasks=[cool]", "track.held_out=[]", "method.groups=2", f"ablation={ablation}"

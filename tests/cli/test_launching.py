@@ -29,7 +29,6 @@ def alone(overrides, tmp_path_factory):
     return folder
 
 
-@pytest.mark.slow
 def test_a_two_job_two_process_sweep_gives_two_folders_results_and_wandb_runs(data_root, tmp_path):
     overrides = runs.toy(data_root, "trainer.devices=2", "seed=0,1", "logger=wandb")
     done = runs.command("-m", *overrides, cwd=tmp_path)
