@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
+from itertools import chain
 from typing import Any, NamedTuple
 
 import torch
@@ -90,7 +91,9 @@ def _train(jobs: Sequence[RunFolder], world: World) -> None:
 
 def _gaps(run: RunFolder, reference: RunFolder) -> Gaps:
     losses = ([row["loss/total"] for row in logged_steps(each)] for each in (run, reference))
-    scores = (torch.tensor(each.read_results()["matrix"]) for each in (run, reference))
+    scores = (chain(*each.read_results()["matrix"]) for each in (run, reference))
+    # A method that is not continual leaves cells empty.
+    score_gaps = [abs(ours - theirs) for ours, theirs in zip(*scores, strict=True) if theirs is not None]
     # A contrastive loss is 0 on a batch of one row, so small losses are compared absolutely.
     loss_gaps = [abs(ours - theirs) / max(abs(theirs), 1) for ours, theirs in zip(*losses, strict=True)]
-    return Gaps(max(loss_gaps, default=0), float(torch.sub(*scores).abs().max()))
+    return Gaps(max(loss_gaps, default=0), max(score_gaps))

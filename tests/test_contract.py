@@ -155,12 +155,11 @@ def test_every_method_works_with_every_adapter_or_names_its_own(method, adapter,
 
 @pytest.mark.parametrize("method", runs.METHODS)
 def test_every_method_keeps_the_contract(method, processes):
-    # Without dropout, ZAF's L1 term starts at its kink, where rounding picks the gradient's sign.
-    check_method(method, *["method.weight=0.001"] * (method == "zaf"))
+    check_method(method)
 
 
 @pytest.mark.parametrize(
     ("method", "track"), [("diki", "xtail"), ("moe_adapters", "cil"), ("engine", "vlcl")]
 )
 def test_a_method_keeps_the_contract_where_it_works_in_another_way(method, track, processes):
-    check_method(method, *["method.ridge=0.01"] * (method == "diki"), track=track)
+    check_method(method, track=track)

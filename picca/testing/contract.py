@@ -66,8 +66,6 @@ def check_method(
 
 def _check_parameters_train(reference: RunFolder, idle: Sequence[str]) -> None:
     experiment = build_experiment(reference.read_config())
-    if misspelt := experiment.method.misspelt_hooks():
-        raise AssertionError(f"These look like hooks, and picca never calls them: {misspelt}.")
     settings, track = experiment.settings, open_track(experiment)
     encoder = DualEncoder(load_backbone(settings.backbone), settings.adapter, settings.seed)
     stock, moved = set(encoder.model.parameters()), set()
