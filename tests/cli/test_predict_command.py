@@ -4,6 +4,8 @@ import csv
 import io
 import json
 import os
+import signal
+from contextlib import redirect_stdout
 from unittest import mock
 
 import numpy as np
@@ -172,3 +174,13 @@ def test_heic_is_prepared_trained_on_in_loader_processes_and_predicted(tmp_path,
     assert capsys.readouterr().out.split()[-1] == "jay"
     runs.picca("predict", "run", "new.heic", "--classes", "robins", "jay")
     assert "Did you mean robin?" in capsys.readouterr().err
+
+
+def test_a_closed_pipe_is_quiet(tmp_path):
+    write_tree(tmp_path, {"a.jpg": "red"})
+    reading, writing = os.pipe()
+    os.close(reading)
+    # Closing the stream flushes it again, as Python does at exit, and that must not fail either.
+    with os.fdopen(writing, "w") as pipe, redirect_stdout(pipe), pytest.raises(SystemExit) as ended:
+        runs.picca("predict", "debug", "a.jpg", *CLASSES)
+    assert ended.value.code == 128 + signal.SIGPIPE
