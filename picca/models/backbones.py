@@ -16,6 +16,7 @@ from picca.errors import PiccaError, did_you_mean, first_line
 from picca.models import tags, transformers_format, weights_file
 from picca.models.hub_failures import why_not_loaded
 from picca.models.lite import lite_folder
+from picca.models.remote_code import refuse_hub_kernels, without_remote_code
 from picca.models.shortcuts.memo import digest
 from picca.seeds import seeded
 from picca.settings import Settings
@@ -24,6 +25,7 @@ log = logging.getLogger(__name__)
 
 ARCHITECTURES = Path(__file__).parent / "architectures"
 RANDOM = "random"
+TEXT_TOWER = "text_tower"  # An export keeps the config of a Hugging Face text tower in this folder.
 PRESETS = ("vit_b16", "vit_b32", "vit_l14", "vit_l14_336", "lite", "debug")
 
 open_clip.add_model_config(ARCHITECTURES)
@@ -36,6 +38,7 @@ class BackboneSettings(Settings):
     quick_gelu: bool | None = None
     based_on: str | None = None  # the tag that a file was tuned from, for its activation and preprocessing
     follow_weights: bool = True  # false: any activation; a file is resized, and gets OpenAI's preprocessing
+    guess_preprocessing: bool = False  # true: weights that do not name their preprocessing get OpenAI's
 
 
 class Backbone(NamedTuple):
@@ -105,7 +108,9 @@ def _from_file(name: str, file: Path, settings: BackboneSettings) -> Backbone:
             tags.quick_gelu_of_file(name, str(file)) if settings.quick_gelu is None else settings.quick_gelu
         )
         preprocess = (
-            tags.preprocessing_of_file(name, str(file), quick_gelu) if settings.follow_weights else {}
+            tags.preprocessing_of_file(name, str(file), quick_gelu, settings.guess_preprocessing)
+            if settings.follow_weights
+            else {}
         )
     if as_open_clip_does:
         return _create(name, str(file), quick_gelu, preprocess)
@@ -137,9 +142,11 @@ def _create(
     context_length: int | None = None,
 ) -> Backbone:
     random, part = pretrained == RANDOM, "weights"
+    shown = name.removeprefix("local-dir:")
     try:
         # Checkpoints hold only what trains, so random weights must be the same in every run.
-        with seeded("random backbone"), _quiet_open_clip():
+        with seeded("random backbone"), _quiet_open_clip(), without_remote_code(shown):
+            config = open_clip.get_model_config(name) | ({"quick_gelu": True} if quick_gelu else {})
             model = open_clip.create_model(
                 name,
                 pretrained=None if random else pretrained,
@@ -150,14 +157,14 @@ def _create(
                 force_preprocess_cfg=preprocess,
                 force_image_size=image_size,
                 force_context_length=context_length,
+                **_hugging_face_text_tower(name, config),
             )
-            config = open_clip.get_model_config(name) | ({"quick_gelu": True} if quick_gelu else {})
             part = "tokenizer"
             tokenizer = open_clip.get_tokenizer(name, context_length)
+    except PiccaError:
+        raise
     except Exception as error:  # open_clip passes on whatever the hub, torch or transformers raise
-        raise PiccaError(
-            f"Cannot load the {part} of {name.removeprefix('local-dir:')}. {why_not_loaded(error)}"
-        ) from error
+        raise PiccaError(f"Cannot load the {part} of {shown}. {why_not_loaded(error)}") from error
     if image_size:
         config["vision_cfg"]["image_size"] = image_size
     if context_length:
@@ -165,10 +172,27 @@ def _create(
     return Backbone(model.eval(), tokenizer, config)
 
 
+def _hugging_face_text_tower(name: str, config: dict[str, Any]) -> dict[str, Any]:
+    """Check any such tower's config. Returns `create_model`'s arguments for reading it from an export."""
+    import transformers
+
+    text = config.get("text_cfg", {})
+    if not (source := text.get("hf_model_name")):
+        return {}
+    inside = Path(name.removeprefix("local-dir:"), TEXT_TOWER)
+    is_inside = name.startswith("local-dir:") and (inside / "config.json").is_file()
+    stored, _ = transformers.PreTrainedConfig.get_config_dict(inside if is_inside else source)
+    refuse_hub_kernels({"open_clip": text, "transformers": stored}, name.removeprefix("local-dir:"))
+    return (
+        {"text_cfg": text | {"hf_model_name": str(inside), "hf_model_pretrained": False}} if is_inside else {}
+    )
+
+
 def _from_transformers(folder: Path, settings: BackboneSettings) -> Backbone:
     try:
-        with seeded("random backbone"):
-            model, config = transformers_format.load(folder, settings.pretrained != RANDOM)
+        with seeded("random backbone"), without_remote_code(str(folder)):
+            with_weights = settings.pretrained != RANDOM
+            model, config = transformers_format.load(folder, with_weights, settings.guess_preprocessing)
     except PiccaError:
         raise
     except Exception as error:  # transformers raises anything from OSError to SafetensorError

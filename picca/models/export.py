@@ -1,8 +1,8 @@
 """A trained model as a folder that stock open_clip or transformers loads."""
 
+import copy
 import json
 import re
-import tempfile
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
@@ -17,8 +17,13 @@ from picca.errors import PiccaError, first_line
 from picca.models import transformers_format
 from picca.models.adapters import lora_update, merged
 from picca.models.attention import SplitAttention
+from picca.models.backbones import TEXT_TOWER, Backbone, BackboneSettings, load_backbone
 from picca.models.encoder import DualEncoder
 from picca.models.shortcuts.stock import modified_modules
+from picca.staging import staged_folder
+from picca.storage import load_state, save_state
+
+PRETRAINED, PRETRAINED_FORMAT_VERSION = "pretrained.safetensors", 1
 
 
 def export(
@@ -31,9 +36,7 @@ def export(
 ) -> None:
     """Write the model to `out` atomically. `config` is open_clip's description of the backbone."""
     try:
-        out.parent.mkdir(parents=True, exist_ok=True)
-        with tempfile.TemporaryDirectory(dir=out.parent) as workshop:
-            (folder := Path(workshop, "model")).mkdir()
+        with staged_folder(out) as folder:
             if library == "transformers":
                 transformers_format.save(stock_weights(encoder), config, encoder.preprocess, folder)
             else:
@@ -43,7 +46,6 @@ def export(
                 (folder / "NOT_CARRIED.txt").write_text(caveat + "\n", encoding="utf-8")
             for file in folder.rglob("*.safetensors"):  # safetensors ignores the umask
                 file.chmod(folder.stat().st_mode & 0o666)
-            folder.replace(out)
     except (OSError, safetensors.SafetensorError) as error:
         raise PiccaError(f"Cannot write {out}: {first_line(error)}.") from error
 
@@ -63,13 +65,43 @@ def stock_weights(encoder: DualEncoder) -> dict[str, Tensor]:
     return weights
 
 
+def save_pretrained_weights(pretrained: Backbone, encoder: DualEncoder, folder: Path) -> None:
+    """Save those of the pretrained tensors that training changed. The export's own model has the rest."""
+    tuned, weights = stock_weights(encoder), pretrained.model.state_dict()
+    if changed := {name: weight for name, weight in weights.items() if not torch.equal(weight, tuned[name])}:
+        save_state(folder / PRETRAINED, changed, PRETRAINED_FORMAT_VERSION)
+
+
+def load_pretrained_weights(export: Path, folder: Path) -> Backbone:
+    """The export's model, with any tensors that `save_pretrained_weights` put into `folder`."""
+    backbone = load_backbone(BackboneSettings(model=str(export), pretrained=None))
+    if (file := folder / PRETRAINED).exists():
+        backbone.model.load_state_dict(load_state(file, PRETRAINED_FORMAT_VERSION), strict=False)
+    return backbone
+
+
 def _save_open_clip(encoder: DualEncoder, config: dict[str, Any], folder: Path) -> None:
-    description = {"model_cfg": config, "preprocess_cfg": encoder.model.visual.preprocess_cfg}
+    description = {"model_cfg": _portable(config), "preprocess_cfg": encoder.model.visual.preprocess_cfg}
     (folder / "open_clip_config.json").write_text(json.dumps(description, indent=2))
     _save(stock_weights(encoder), folder / "open_clip_model.safetensors")
     if hasattr(encoder.tokenizer, "save_pretrained"):
         encoder.tokenizer.save_pretrained(folder)
+    if config["text_cfg"].get("hf_model_name"):
+        encoder.model.text.config.save_pretrained(folder / TEXT_TOWER)
     _save_adapter(encoder, folder / "adapter")
+
+
+def _portable(config: dict[str, Any]) -> dict[str, Any]:
+    """open_clip's config without local paths. A hub name stays, since stock open_clip looks the tower up."""
+    config = copy.deepcopy(config)
+    text, image_tower = config["text_cfg"], config["vision_cfg"].get("timm_model_name") or ""
+    if ":" in image_tower or text.get("tokenizer_type") == "tiktoken":
+        part = f"image tower, {image_tower}," if ":" in image_tower else "tiktoken tokenizer"
+        raise PiccaError(f"An export cannot hold the files of this backbone's {part} and would not be whole.")
+    for key, inside_export in (("hf_model_name", TEXT_TOWER), ("hf_tokenizer_name", ".")):
+        if (name := text.get(key)) and (Path(name).is_absolute() or Path(name).exists()):
+            text[key] = inside_export
+    return config
 
 
 def _save_adapter(encoder: DualEncoder, folder: Path) -> None:

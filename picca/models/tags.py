@@ -1,14 +1,11 @@
 """The activation and preprocessing that go with a set of weights, from open_clip's list of tags."""
 
-import logging
 from typing import Any
 
 import open_clip
 from open_clip.transform import PreprocessCfg
 
 from picca.errors import PiccaError
-
-log = logging.getLogger(__name__)
 
 OPENAI = {key: getattr(PreprocessCfg(), key) for key in ("mean", "std", "interpolation", "resize_mode")}
 
@@ -40,22 +37,19 @@ def preprocessing_of(tag: dict[str, Any]) -> dict[str, Any]:
     return {key: tag.get(key, default) for key, default in OPENAI.items()}
 
 
-def preprocessing_of_file(architecture: str, file: str, quick_gelu: bool) -> dict[str, Any]:
-    """That of the architecture's tags with this activation."""
+def preprocessing_of_file(
+    architecture: str, file: str, quick_gelu: bool, guess: bool = False
+) -> dict[str, Any]:
+    """That of the architecture's tags with this activation. If they differ, `guess` takes OpenAI's."""
     tags = tags_of(architecture)
     alike = {name: tag for name, tag in tags.items() if tag.get("quick_gelu", False) == quick_gelu} or tags
     found = {name: preprocessing_of(tag) for name, tag in alike.items()}
     usual, *others = [*found.values()] or [OPENAI]
     if all(other == usual for other in others):
         return usual
-    if OPENAI not in found.values():
+    if not (guess and OPENAI in found.values()):
         raise UnknownOriginError(
             f"{file} does not say how its images were prepared, and the tags of {architecture} differ. "
             f"Set backbone.based_on to the one that it was tuned from: {', '.join(found)}."
         )
-    log.warning(
-        "%s gets OpenAI's preprocessing. If it was tuned from %s, set backbone.based_on to that tag.",
-        file,
-        " or ".join(name for name, own in found.items() if own != OPENAI),
-    )
     return OPENAI

@@ -1,7 +1,7 @@
 """Between open_clip's CLIP and the folders of transformers' CLIPModel."""
 
 import json
-import logging
+import math
 import re
 from pathlib import Path
 from typing import Any
@@ -13,8 +13,7 @@ from open_clip.transform import PreprocessCfg
 from torch import Tensor
 
 from picca.errors import PiccaError
-
-log = logging.getLogger(__name__)
+from picca.models.remote_code import refuse_hub_kernels
 
 VOCABULARY, START, END = 49408, 49406, 49407
 BICUBIC = 3  # Pillow's number for it
@@ -94,20 +93,25 @@ def save(weights: dict[str, Tensor], config: dict[str, Any], preprocess: Preproc
     transformers.CLIPProcessor(images, tokenizer).save_pretrained(folder)
 
 
-def load(folder: Path, with_weights: bool = True) -> tuple[Any, dict[str, Any]]:
+def load(
+    folder: Path, with_weights: bool = True, guess_preprocessing: bool = False
+) -> tuple[Any, dict[str, Any]]:
     """An open_clip model, and its config."""
     import transformers
 
-    if (kind := json.loads((folder / "config.json").read_bytes()).get("model_type")) != "clip":
+    stored = json.loads((folder / "config.json").read_bytes())
+    refuse_hub_kernels(stored, str(folder))
+    if (kind := stored.get("model_type")) != "clip":
         raise PiccaError(f"{folder} holds a transformers model of type {kind}, and picca reads only clip.")
     config = _open_clip_config(transformers.CLIPConfig.from_pretrained(folder), folder)
+    preprocess = _preprocessing(folder, config["vision_cfg"]["image_size"], guess_preprocessing)
     model = open_clip.CLIP(**config)
     if with_weights:
         theirs, found = transformers.CLIPModel.from_pretrained(folder, output_loading_info=True)
         if found["missing_keys"]:  # transformers would leave them random
             raise PiccaError(f"{folder} lacks weights, such as {min(found['missing_keys'])}.")
         model.load_state_dict(under_open_clip_names(theirs.state_dict()))
-    set_model_preprocess_cfg(model, vars(_preprocessing(folder, config["vision_cfg"]["image_size"])))
+    set_model_preprocess_cfg(model, vars(preprocess))
     return model.eval(), config
 
 
@@ -129,16 +133,24 @@ def _open_clip_name(name: str) -> str:
     return name
 
 
-def _preprocessing(folder: Path, side: int) -> PreprocessCfg:
+def _preprocessing(folder: Path, side: int, guess: bool) -> PreprocessCfg:
     import transformers
 
     if not any((folder / name).is_file() for name in ("preprocessor_config.json", "processor_config.json")):
-        log.warning("%s has no image processor, so it gets OpenAI's preprocessing.", folder)
-        return PreprocessCfg(side)
-    images = transformers.CLIPImageProcessor.from_pretrained(folder)
-    if (images.size["shortest_edge"], images.crop_size["height"], images.resample) != (side, side, BICUBIC):
+        if guess:
+            return PreprocessCfg(side)
         raise PiccaError(
-            f"The image processor in {folder} is not CLIP's: a bicubic resize to {side}, and a crop."
+            f"{folder} does not say how its images were prepared. Add the processor of the model that it "
+            f"was tuned from: CLIPImageProcessor.from_pretrained(BASE).save_pretrained({str(folder)!r})"
+        )
+    images = transformers.CLIPImageProcessor.from_pretrained(folder)
+    steps = images.do_resize, images.do_center_crop, images.do_rescale, images.do_normalize
+    sizes = images.size.get("shortest_edge"), images.crop_size.get("height"), images.crop_size.get("width")
+    scales_to_one = math.isclose(images.rescale_factor, 1 / 255, rel_tol=1e-4)
+    if not (all(steps) and sizes == (side,) * 3 and images.resample == BICUBIC and scales_to_one):
+        raise PiccaError(
+            f"The image processor in {folder} is not CLIP's: a bicubic resize to {side}, a crop, "
+            "and normalising."
         )
     return PreprocessCfg(side, mean=tuple(images.image_mean), std=tuple(images.image_std))
 

@@ -1,21 +1,21 @@
 """What an export holds besides the encoders: a model card, the learnt classes, and the method's head."""
 
 import json
-import shutil
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from picca.errors import PiccaError, first_line
 from picca.files import write_json
 from picca.runs.folder import RunFolder
 from picca.runs.labels import run_label
+from picca.runs.migration import migrate
 from picca.runs.results import stored_tasks
 from picca.runs.table import closing_table
 from picca.tracks.kinds import without_rows
 from picca.tracks.task import Task
 
-FORMAT_VERSION = 1
-CLASSES, RUN = "picca.json", "picca_run"
+FORMAT_VERSION = 2
+DESCRIPTION, RUN = "picca.json", "picca_run"
 
 USAGE = {
     "open_clip": "import open_clip\n\n"
@@ -26,40 +26,40 @@ USAGE = {
 }
 
 
+class Description(NamedTuple):
+    tasks: list[Task]
+    holds_pretrained: bool  # If the export carries a head, it has the pretrained weights for it too.
+
+
 def place_of(run: RunFolder) -> Path:
     """The export that carries this run or, if none does, the run's own folder."""
     path = run.path.resolve()
-    return path.parent if path.name == RUN and (path.parent / CLASSES).is_file() else path
+    return path.parent if path.name == RUN and (path.parent / DESCRIPTION).is_file() else path
 
 
-def write_classes(folder: Path, results: dict[str, Any]) -> None:
+def write_description(folder: Path, results: dict[str, Any]) -> None:
     outline = results["outline"] if results["class_names_recorded"] else []
-    write_json(folder / CLASSES, {"format_version": FORMAT_VERSION, "outline": outline})
+    description = {"format_version": FORMAT_VERSION, "outline": outline, "holds_pretrained": True}
+    write_json(folder / DESCRIPTION, description)
+
+
+def read_description(folder: Path) -> Description:
+    file = folder / DESCRIPTION
+    try:
+        stored = json.loads(file.read_bytes())
+        if stored["format_version"] > FORMAT_VERSION:
+            raise PiccaError(f"{file} is from a newer picca. Upgrade picca.")
+        stored = migrate("export", stored)
+        return Description([without_rows(**each) for each in stored["outline"]], stored["holds_pretrained"])
+    except (ValueError, KeyError, TypeError) as error:
+        raise PiccaError(f"{file} is damaged ({first_line(error)}). Export the run again.") from error
 
 
 def learnt_tasks(folder: Path) -> list[Task]:
     """Of a run or an export. Empty if it does not record their classes' names."""
     if (run := RunFolder(folder)).finished:
         return stored_tasks(results) if (results := run.read_results())["class_names_recorded"] else []
-    if not (file := folder / CLASSES).is_file():
-        return []
-    try:
-        stored = json.loads(file.read_bytes())
-        if stored["format_version"] > FORMAT_VERSION:
-            raise PiccaError(f"{file} is from a newer picca. Upgrade picca.")
-        return [without_rows(**each) for each in stored["outline"]]
-    except (ValueError, KeyError, TypeError) as error:
-        raise PiccaError(f"{file} is damaged ({first_line(error)}). Export the run again.") from error
-
-
-def write_run(folder: Path, run: RunFolder, checkpoint: Path) -> None:
-    """As much of the run as rebuilds its method, without the path to its data."""
-    copy, config, results = RunFolder(folder / RUN), run.read_config(), run.read_results()
-    config["data"]["root"] = results["config"]["data"]["root"] = "data"
-    copy.checkpoints.mkdir(parents=True)
-    shutil.copyfile(checkpoint, copy.checkpoints / checkpoint.name)
-    copy.write_config(config)
-    copy.write_results(results)
+    return read_description(folder).tasks if (folder / DESCRIPTION).is_file() else []
 
 
 def write_card(folder: Path, results: dict[str, Any], library: str, caveat: str | None) -> None:

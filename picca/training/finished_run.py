@@ -12,10 +12,12 @@ from torch import Tensor
 from picca.distributed.world import World
 from picca.errors import PiccaError
 from picca.methods.base import Method
-from picca.models.backbones import load_backbone
+from picca.models.backbones import Backbone, load_backbone
 from picca.models.encoder import DualEncoder, same_backbone
+from picca.models.export import load_pretrained_weights
 from picca.models.shortcuts.stock import modified_modules
 from picca.plugins import NO_TRUST, Trust
+from picca.runs.exported import place_of, read_description
 from picca.runs.fingerprint import Fingerprint
 from picca.runs.folder import RunFolder
 from picca.runs.results import stored_tasks
@@ -106,8 +108,16 @@ class FinishedRun:
             lacking.append("its changes to the model's settings")
         return plain, lacking + [OWN_LOGITS] * self.method.overrides("logits")
 
+    def pretrained_backbone(self) -> Backbone:
+        """A fresh copy. A run inside an export takes it from there, if the export holds it."""
+        if (export := place_of(self.folder)) != self.folder.path.resolve():
+            backbone = load_pretrained_weights(export, self.folder.path)
+            if read_description(export).holds_pretrained or backbone.fingerprint() == self.results["weights"]:
+                return backbone
+        return load_backbone(self.settings.backbone)
+
     def _pretrained(self) -> Model:
-        backbone = load_backbone(self.settings.backbone)
+        backbone = self.pretrained_backbone()
         return Model(DualEncoder(backbone, self.settings.adapter, self.settings.seed), backbone.config)
 
     def _check_same_classes(self, learnt: Sequence[Task], opened: Sequence[Task]) -> None:

@@ -56,6 +56,21 @@ def test_a_folder_that_is_not_a_whole_clip_is_refused(exported, tmp_path):
         load_backbone(settings)
 
 
+def test_preprocessing_is_not_guessed(exported, tmp_path):
+    folder = shutil.copytree(exported / "out", tmp_path / "out")
+    settings = BackboneSettings(model=str(folder), pretrained=None)
+    for file in folder.glob("*processor_config.json"):
+        file.unlink()
+    with pytest.raises(PiccaError, match="does not say how its images were prepared"):
+        load_backbone(settings)
+    sizes = {"size": {"shortest_edge": 32}, "crop_size": 32}
+    transformers.CLIPImageProcessor(**sizes, do_normalize=False).save_pretrained(folder)
+    with pytest.raises(PiccaError, match="is not CLIP's"):
+        load_backbone(settings)
+    transformers.CLIPImageProcessor(**sizes, image_mean=[0.5] * 3).save_pretrained(folder)
+    assert load_backbone(settings).model.visual.preprocess_cfg["mean"] == (0.5,) * 3
+
+
 def test_another_architecture_is_not_exported(data_root, tmp_path):
     runs.run(tmp_path / "first", runs.toy(data_root, "method=zero_shot"))
     runs.picca("export", tmp_path / "first", tmp_path / "base")

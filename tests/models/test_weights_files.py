@@ -114,6 +114,19 @@ def test_a_file_gets_its_architectures_preprocessing():
     assert (tuple(found["mean"]), found["resize_mode"]) == ((0.5, 0.5, 0.5), "squash")
 
 
+def test_preprocessing_is_guessed_only_for_a_run_that_was_stored_with_the_guess(
+    weights, tmp_path, monkeypatch
+):
+    known = {"plain": {}, "squashed": {"resize_mode": "squash", "mean": (0.5,) * 3}}
+    monkeypatch.setattr(tags, "tags_of", lambda _: known)
+    torch.save(weights, file := tmp_path / "mine.pt")
+    with pytest.raises(PiccaError, match=r"Set backbone\.based_on.*plain, squashed"):
+        load(file)
+    assert load(file, based_on="squashed").model.visual.preprocess_cfg["resize_mode"] == "squash"
+    as_it_ran = load(file, guess_preprocessing=True)
+    assert as_it_ran.model.visual.preprocess_cfg["mean"] == open_clip.OPENAI_DATASET_MEAN
+
+
 @pytest.mark.parametrize(
     "overrides",
     [

@@ -4,11 +4,17 @@ from typing import Any, Literal
 
 from picca.runs.migration.checkpoint import migrate_checkpoint
 from picca.runs.migration.config import migrate_config
+from picca.runs.migration.export import migrate_export
 from picca.runs.migration.results import migrate_results
 
-Kind = Literal["config", "results", "checkpoint"]
+Kind = Literal["config", "results", "checkpoint", "export"]
 
-_MIGRATIONS = {"config": migrate_config, "results": migrate_results, "checkpoint": migrate_checkpoint}
+_MIGRATIONS = {
+    "config": migrate_config,
+    "results": migrate_results,
+    "checkpoint": migrate_checkpoint,
+    "export": migrate_export,
+}
 
 
 def migrate(kind: Kind, stored: dict[str, Any]) -> dict[str, Any]:
