@@ -2,6 +2,7 @@
 
 import logging
 import os
+import re
 import shutil
 import time
 import zlib
@@ -20,6 +21,9 @@ log = logging.getLogger(__name__)
 FEATURES = "features"
 CHECKSUM_BYTES = 4
 AFTER_EVICTING = 0.9  # evict down to this fraction of the cap, so that the next writes need no scan
+# The folder may hold the user's files too. Only a file of this form is counted or deleted: an entry, or the
+# temporary file of one.
+_OURS = re.compile(r"[^/]+-[0-9a-f]{16}/[0-9a-f]{2}/(?:[0-9a-f]{62}|\.[0-9a-f]{62}\.partial)")
 
 
 class Entry(NamedTuple):
@@ -29,7 +33,9 @@ class Entry(NamedTuple):
 
 
 class DiskCache:
-    """An LRU cache on disk. A key is a relative path, `GROUP/SHARD/NAME`. Only writes take a lock.
+    """An LRU cache on disk. Only writes take a lock.
+
+    A key is a relative path, `LABEL-GROUP/SHARD/NAME`, whose last three parts are 16, 2 and 62 hex digits.
 
     Entries used since this object was created are never evicted: a run that loops over more data than fits
     would otherwise evict each entry just before it needs it.
@@ -54,6 +60,7 @@ class DiskCache:
 
     def put(self, contents: Mapping[str, bytes]) -> None:
         """Store entries. The cache is optional, so a failed write only warns, and disables later writes."""
+        assert all(map(_OURS.fullmatch, contents)), "An entry under such a key would never be evicted."
         if not self._writes:
             return
         try:
@@ -70,15 +77,20 @@ class DiskCache:
             )
 
     def entries(self) -> Iterator[Entry]:
-        for path in self.folder.glob("*/*/*"):
+        paths = self.folder.glob("*-*/??/*")
+        for path in (path for path in paths if _OURS.fullmatch("/".join(path.parts[-3:]))):
             with suppress(FileNotFoundError):  # another process has just evicted it
                 status = path.stat()
                 yield Entry(status.st_mtime, status.st_size, path)
 
     def clear(self) -> None:
         with self._lock():
-            for group in self.folder.glob("*/"):
-                shutil.rmtree(group)
+            paths = [entry.path for entry in self.entries()]
+            for path in paths:
+                path.unlink()
+            for folder in sorted({folder for path in paths for folder in path.parents[:2]}, reverse=True):
+                with suppress(OSError):  # It holds something else too.
+                    folder.rmdir()
             self._ledger.unlink(missing_ok=True)
 
     def _lock(self) -> FileLock:

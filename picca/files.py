@@ -1,10 +1,11 @@
-"""The cache directory, and atomic file writes."""
+"""The cache directory, and file writes that are atomic and spare the user's files."""
 
 import hashlib
 import json
 import logging
 import os
 import tempfile
+from collections.abc import Callable
 from contextlib import suppress
 from functools import cache
 from pathlib import Path
@@ -53,7 +54,7 @@ def write_atomically(path: Path, content: bytes, durable: bool = True) -> None:
     """Write to a temporary file and rename it. `durable` adds an fsync, to survive a power cut."""
     partial = path.with_name(f".{path.name}.partial")
     try:
-        with partial.open("wb") as file:
+        with open(partial, "wb", opener=_without_following_links) as file:
             file.write(content)
             if durable:
                 file.flush()
@@ -62,6 +63,39 @@ def write_atomically(path: Path, content: bytes, durable: bool = True) -> None:
     except OSError as error:
         partial.unlink(missing_ok=True)
         raise PiccaError(f"Cannot write {path}: {error.strerror}.") from error
+
+
+def _without_following_links(path: str, flags: int) -> int:
+    """Someone else's folder may hold a link to one of the user's files, under the temporary name."""
+    return os.open(path, flags | os.O_NOFOLLOW, 0o666)
+
+
+def check_replaceable(file: Path, is_ours: Callable[[Path], bool], option: str) -> None:
+    """Refuse to write over anything but an empty file or picca's own. `option` chooses the place."""
+    if file.exists() and not (file.is_file() and (not file.stat().st_size or is_ours(file))):
+        raise PiccaError(
+            f"{file} is in the way, and is not as picca wrote it. Move it, or choose another {option}."
+        )
+
+
+def is_json_with(*keys: str) -> Callable[[Path], bool]:
+    """For `check_replaceable`: whether a file is a JSON object that has these keys and a format version."""
+
+    def test(file: Path) -> bool:
+        try:
+            return json.loads(first_bytes(file, 2**24)).keys() >= {"format_version", *keys}
+        except (ValueError, AttributeError):
+            return False
+
+    return test
+
+
+def first_bytes(file: Path, count: int) -> bytes:
+    try:
+        with file.open("rb") as opened:
+            return opened.read(count)
+    except OSError as error:
+        raise PiccaError(f"{file} is unreadable: {error.strerror}.") from error
 
 
 def write_json(path: Path, value: Any) -> None:

@@ -14,7 +14,7 @@ def empty(tmp_path, monkeypatch):
 
 
 def key(number):
-    return f"group/{number % 3}/{number}"
+    return f"group-{0:016}/{number % 3:02}/{number:062}"
 
 
 def content(number):
@@ -59,6 +59,19 @@ def test_what_was_unused_the_longest_makes_room():
     later = holding(10)
     assert later.get(key(0)) == content(0)
     assert present(fill(later, [10])) == [0, *range(3, 11)]
+
+
+def test_the_users_files_are_neither_counted_nor_evicted_nor_cleared():
+    cache = holding(3)
+    theirs = [cache.folder / name for name in ("thesis/resnet/train.npy", "a-b/00/x", f"{key(1)}.npy")]
+    for file in theirs:
+        file.parent.mkdir(parents=True, exist_ok=True)
+        file.write_bytes(bytes(10 * SIZE))
+    fill(cache, range(3))
+    assert present(fill(holding(3), [3])) == [2, 3]
+    cache.clear()
+    assert present(cache) == [] and all(file.exists() for file in theirs)
+    assert not (cache.folder / key(0)).parent.exists()
 
 
 def test_a_run_that_needs_more_than_fits_keeps_its_start_and_warns_once(caplog):

@@ -12,7 +12,7 @@ from picca.data.prepare.opening import open_datasets
 from picca.errors import PiccaError
 from picca.evaluation.audit import Embedded, audit
 from picca.evaluation.evaluator import DriftSettings
-from picca.files import make_folder, write_atomically
+from picca.files import check_replaceable, first_bytes, make_folder, write_atomically
 from picca.report.plots import audit_plot, png
 from picca.runs.exported import learnt_tasks
 from picca.tracks.class_identity import identify_classes
@@ -22,6 +22,9 @@ from picca.training.settings import TrainerSettings
 
 
 def run(options: Namespace) -> None:
+    table_file, plot_file = options.out / "audit.csv", options.out / "audit.png"
+    check_replaceable(table_file, _is_our_table, "--out")
+    check_replaceable(plot_file, _is_our_plot, "--out")
     name, drift = options.data, DriftSettings()
     dataset = open_datasets({name: ["test"]}, DataSettings(root=options.root), "")[name]
     rows = dataset.splits["test"].sample(drift.pairs, "drift", name)
@@ -45,7 +48,16 @@ def run(options: Namespace) -> None:
     found = audit(embedded[0], embedded[1], drift.k, drift.ridge)
 
     table = pd.Series({**found.measures, "Score, base": scores[0], "Score, tuned": scores[1]}, name="value")
-    write_atomically(options.out / "audit.csv", table.to_csv(index_label="measure").encode())
-    write_atomically(options.out / "audit.png", png(audit_plot(found)))
+    write_atomically(table_file, table.to_csv(index_label="measure").encode())
+    write_atomically(plot_file, png(audit_plot(found)))
     print(f"{options.tuned} against {options.base}, on {len(rows):,} test pairs of {name}\n")
     print(table.to_string(float_format="{:.3f}".format), f"\nTable and plot: {options.out}", sep="\n")
+
+
+def _is_our_table(file: Path) -> bool:
+    return file.is_file() and first_bytes(file, 100).startswith(b"measure,value\nD_ang,")
+
+
+def _is_our_plot(file: Path) -> bool:
+    """The plot has no mark of its own, and is always written with the table."""
+    return _is_our_table(file.with_suffix(".csv")) and first_bytes(file, 4) == b"\x89PNG"

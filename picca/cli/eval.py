@@ -14,13 +14,14 @@ from picca.cli.opening import is_run, open_scorer, with_its_head
 from picca.cli.options import trust_of
 from picca.config_keys import key_of
 from picca.errors import PiccaError
-from picca.files import write_json
+from picca.files import check_replaceable, is_json_with, make_folder, write_json
 from picca.methods.base import Method
 from picca.plugins import Trust, with_trusted_modules
 from picca.runs.disclosure import declared, disclosure_line
 from picca.runs.exported import learnt_tasks, place_of
 from picca.runs.fingerprint import Fingerprint, data_on_disk, listed, opened_data
 from picca.runs.folder import RunFolder
+from picca.runs.marks import marks
 from picca.runs.results import stored_tasks, warn_if_rescored
 from picca.runs.resuming import with_overrides
 from picca.runs.table import METRIC_LABELS
@@ -40,6 +41,9 @@ FOR_A_FILE = ("backbone.quick_gelu", "backbone.based_on", "backbone.follow_weigh
 def run(options: Namespace) -> None:
     if options.json and options.json.name == "results.json":
         raise PiccaError("The name results.json marks a finished run. Give --json another.")
+    if options.json:
+        check_replaceable(options.json, is_json_with("model", "track", "scores"), "--json")
+        make_folder(options.json.parent)
     folder = RunFolder(Path(options.model).expanduser())
     results = folder.read_results() if is_run(options.model) and folder.finished else None
     trust = trust_of(options)
@@ -58,7 +62,9 @@ def run(options: Namespace) -> None:
         it.name: scorer.test(it) for it in tqdm([*tasks, *track.held_out], "Scoring", leave=False, delay=2)
     }
     held_out = {task.name: scores.pop(task.name) for task in track.held_out}
+    marked = " [validation scores]" if settings.track.score_on != "test" else ""
     if results and _is_own_track(settings, results):
+        marked = marks([results])
         for name, stored in zip(results["tasks"], results["matrix"][-1], strict=True):
             if name in scores:
                 warn_if_rescored(options.model, name, stored, scores[name]["score"])
@@ -67,13 +73,14 @@ def run(options: Namespace) -> None:
         "last"
     )
 
-    print(f"{options.model} on {settings.track.name}\n\n{_table(scores, held_out)}")
+    print(f"{options.model}{marked} on {settings.track.name}\n\n{_table(scores, held_out)}")
     if track.protocol.label_space_grows and last is not None:
         print(f"\nLast, over all test images: {last:.2f}")
     if about:
         print(f"\n{disclosure_line({'disclosure': about})}")
     if options.json:
         head = {"format_version": 1, "model": options.model, "track": settings.track.name}
+        head["marks"] = marked.strip(" []")
         body = {"scores": scores, "last": last, "held_out": held_out, "departures": track.departures()}
         body |= {"cut_texts": cut_texts, "rows_left_out": track.rows_left_out}
         write_json(options.json, head | body | ({"disclosure": about} if about else {}))

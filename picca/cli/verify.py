@@ -3,6 +3,7 @@
 import logging
 from argparse import Namespace
 from collections.abc import Iterator
+from pathlib import Path
 from typing import Any
 
 import pandas as pd
@@ -12,7 +13,7 @@ from picca.cli.opening import embedder_for, open_backbone
 from picca.data.datasets import DataSettings, find_folder
 from picca.data.prepare.opening import open_dataset
 from picca.errors import PiccaError
-from picca.files import make_folder, write_json
+from picca.files import check_replaceable, is_json_with, make_folder, write_json
 from picca.models.backbones import BackboneSettings, load_backbone
 from picca.report.published import ZERO_SHOT, Reference, references
 from picca.report.verification import TOLERANCE, verify
@@ -28,6 +29,8 @@ def run(options: Namespace) -> None:
         raise PiccaError("--weights holds one backbone's weights. Name that one alone with --backbone.")
     wanted = {backbone: _wanted(backbone, options) for backbone in backbones}
     if options.out:
+        for file in (_file(options.out, name, data) for name in backbones for data in wanted[name]):
+            check_replaceable(file, is_json_with("backbone", "data", "fingerprint", "rows"), "--out")
         make_folder(options.out)
     table = pd.DataFrame([row for name in backbones for row in _rows(name, wanted[name], options)])
 
@@ -40,6 +43,10 @@ def run(options: Namespace) -> None:
         )
     if not (table["verdict"] == "ok").any():
         raise PiccaError("Nothing was verified: no data set here is the published one.")
+
+
+def _file(out: Path, backbone: str, dataset: str) -> Path:
+    return out / f"{backbone}-{dataset}.json"
 
 
 def _wanted(backbone: str, options: Namespace) -> dict[str, list[Reference]]:
@@ -72,7 +79,7 @@ def _rows(backbone: str, wanted: dict[str, list[Reference]], options: Namespace)
             result = {"format_version": 1, "backbone": settings.model_dump(), "data": dataset.name}
             result |= {"images": len(test), "fingerprint": test.pack.fingerprint, "rows": rows}
             result |= provenance(embedder.encoder.device, 1, trainer.precision)
-            write_json(options.out / f"{backbone}-{dataset.name}.json", result)
+            write_json(_file(options.out, backbone, dataset.name), result)
         yield from ({"backbone": backbone, "data set": dataset.name, **row} for row in rows)
     for name in (name for name in wanted if name not in present):
         yield {"backbone": backbone, "data set": name, "verdict": "not prepared"}

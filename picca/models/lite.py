@@ -35,6 +35,8 @@ def lite_folder() -> Path:
     if _is_whole(folder := cache_dir() / "lite-1"):
         return folder
     folder = writable_cache() / folder.name
+    if any(folder.glob("[!.]*")) and not any((folder / mark).exists() for mark in (CHECKSUM, ".lock")):
+        raise PiccaError(f"{folder} is in the way, and is not picca's. Move it, or set another PICCA_CACHE.")
     make_folder(folder)
     with FileLock(folder / ".lock"):
         if not _is_whole(folder):

@@ -34,15 +34,13 @@ class RunFolder:
 
     @property
     def has_progress(self) -> bool:
-        return self.finished or any(self.checkpoints.glob("*.safetensors"))
+        return self.finished or any(self.checkpoints.glob("task-*.safetensors"))
 
     @contextmanager
     def claimed(self) -> Iterator[None]:
         """Lock the folder for one job. The lock is released when its process ends."""
-        if self.config.exists() and not self._config_is_ours():
-            raise PiccaError(
-                f"{self.config} is in the way, and is not a run's. Choose another hydra.run.dir."
-            )
+        if other := next(self._files_of_others(), None):
+            raise PiccaError(f"{other} is in the way, and is not a run's. Choose another hydra.run.dir.")
         lock = FileLock(self.path / ".lock")
         try:
             self.checkpoints.mkdir(parents=True, exist_ok=True)
@@ -71,6 +69,15 @@ class RunFolder:
         except OSError as error:
             raise PiccaError(f"{self.config} is unreadable: {error.strerror}.") from error
         return migrate("config", config)
+
+    def _files_of_others(self) -> Iterator[Path]:
+        """The user's files that have a run's names. A run writes its config before any other file."""
+        if not self.config.exists():
+            files = self.results, self.steps, self.certificate, self.earlier, self.stress
+            yield from filter(Path.exists, files)
+            yield from self.checkpoints.glob("[!.]*")
+        elif not self._config_is_ours():
+            yield self.config
 
     def _config_is_ours(self) -> bool:
         with suppress(PiccaError):

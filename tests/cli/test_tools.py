@@ -99,6 +99,12 @@ def test_eval_refuses_what_it_would_ignore(trained, override, message):
         runs.picca("eval", trained, override)
 
 
+def test_eval_refuses_templates_that_cannot_reach_stored_class_texts(data_root, tmp_path):
+    runs.run(tmp_path, runs.toy(data_root, *runs.quick("lada"), "track.tasks=[warm]", "track.held_out=[]"))
+    with pytest.raises(SystemExit, match="stores the texts of the classes"):
+        runs.picca("eval", tmp_path, "track.templates=['a sketch of {}']")
+
+
 def test_eval_cannot_replace_a_runs_results(trained):
     with pytest.raises(SystemExit, match="marks a finished run"):
         runs.picca("eval", trained, "--json", trained / "results.json")

@@ -1,5 +1,6 @@
 """Asking a language model for ENGINE's descriptions."""
 
+import json
 import re
 from collections.abc import Callable, Sequence
 from pathlib import Path
@@ -45,14 +46,16 @@ def describe_pairs(file: Path, names: Sequence[str], load: Callable[[], Ask]) ->
     descriptions = read_descriptions(file) if file.exists() else {}
     if not (pairs := missing_pairs(descriptions, names)):
         return 0
+    # The file may be the user's, so its own entries stay as they are spelt.
+    stored = json.loads(file.read_text(encoding="utf-8-sig")) if file.exists() else {}
     ask = load()
     make_folder(file.parent)
     for start in tqdm(range(0, len(pairs), BATCH * SAVE_EVERY), "Describing", leave=False, delay=1):
         part = pairs[start : start + BATCH * SAVE_EVERY]
         for (name, rival), answer in zip(part, ask([QUESTION.format(*pair) for pair in part]), strict=True):
-            descriptions.setdefault(name, {})[rival] = features_in(answer)
-        write_json(file, descriptions)
-    if left := missing_pairs(descriptions, names):
+            stored.setdefault(name, {})[rival] = features_in(answer)
+        write_json(file, stored)
+    if left := missing_pairs(read_descriptions(file), names):
         raise PiccaError(
             f"The model gave no answer for {len(left):,} pairs. The rest are in {file}. Try another --model."
         )

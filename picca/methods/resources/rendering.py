@@ -74,6 +74,8 @@ def render_set(
         files.is_dir() and "generated" in read_card(folder).get("source", "")
     ):
         raise PiccaError(f"{folder} holds other data, which would be lost. Set method.images to a new name.")
+    if any(files.glob("*.jpg")) and not (files / MODEL_FILE).is_file():
+        raise PiccaError(f"{files} is in the way, and is not picca's. Set method.images to a new name.")
     if any(files.glob("*.jpg")) and (earlier := (files / MODEL_FILE).read_text(encoding="utf-8")) != model:
         raise PiccaError(
             f"The images in {files} are from {earlier}. For {model}, set method.images to a new name."
