@@ -2,7 +2,7 @@
 
 import logging
 from collections.abc import Iterator, Sequence
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import ExitStack, contextmanager, nullcontext, suppress
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -15,7 +15,7 @@ from picca.distributed.devices import choose_device
 from picca.distributed.spawn import spawn
 from picca.distributed.world import World
 from picca.errors import PiccaError, Stopped
-from picca.plugins import Trust, import_again, with_own_modules, with_trusted_modules
+from picca.plugins import Trust, import_again, own_modules, with_own_modules, with_trusted_modules
 from picca.runs.exported import place_of
 from picca.runs.fingerprint import Fingerprint, listed
 from picca.runs.folder import RunFolder
@@ -67,10 +67,11 @@ def run_job(
         scale = config.get("scale")
         grids = Grids(Path(scale["out"], scale["name"])) if scale else None
         if is_main:
-            stack.enter_context(_claimed(folder, experiment, in_grid=bool(grids), resumed=resumed))
-            _settle_config(folder, experiment, config.get("choices", {}))
-            if grids and not folder.has_progress:
-                _copy_if_trained(folder, experiment, grids)
+            with world.working_alone() if world else nullcontext():
+                stack.enter_context(_claimed(folder, experiment, in_grid=bool(grids), resumed=resumed))
+                _settle_config(folder, experiment, config.get("choices", {}))
+                if grids and not folder.has_progress:
+                    _copy_if_trained(folder, experiment, grids)
         if world.from_main(folder.finished) if world else folder.finished:
             log.info("%s is already finished", folder.path)
             results = folder.read_results()
@@ -167,7 +168,8 @@ def _launch(experiment: Experiment, folder: RunFolder, world: World | None) -> d
             return spawn(work, trainer.devices, trainer.accelerator, trainer.hang_timeout)
         return run_experiment(experiment, folder, world or World(choose_device(trainer.accelerator)))
     except Stopped as stopped:
-        log.warning("Stopped by %s. To go on, run with resume=%s", stopped.signal.name, folder.path)
+        leave = " --trust-code" if own_modules(experiment.config()) else ""
+        log.warning("Stopped by %s. To go on, run with resume=%s%s", stopped.signal.name, folder.path, leave)
         raise
 
 
