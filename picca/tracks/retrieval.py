@@ -61,7 +61,7 @@ def _recalls_in_blocks(
 ) -> tuple[list[float], list[float]]:
     """Both directions in one pass, which never holds the logits of all the images."""
     i2t_hits, t2i = [], ColumnRecall(KS, owner)
-    for part in logits.blocks(len(images)):
+    for part in logits.blocks(len(images), len(owner)):
         block = logits(part, columns)
         i2t_hits.append(hits_of(KS, block, images[part], owner))
         t2i.add(block)

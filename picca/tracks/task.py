@@ -19,7 +19,8 @@ Scores = dict[str, float]  # percentages; "score" is the one that goes into the 
 ClassId = tuple[str, int]  # a data set's name, and a label in it
 Item = TypeVar("Item", bound=Hashable)
 
-BLOCK_ROWS = 1024  # A method's logits against captions are asked for about so many images at a time.
+# A method's logits against captions are asked for in blocks of at most about this size.
+BLOCK_ROWS, BLOCK_CELLS = 1024, 2**24
 
 
 class Columns(NamedTuple):
@@ -41,9 +42,9 @@ class Logits:
         """[n, C], for that part of the images."""
         return self.compute(part, columns)
 
-    def blocks(self, rows: int) -> list[slice]:
+    def blocks(self, rows: int, columns: int = 1) -> list[slice]:
         """Parts of the images whose logits are those that a single call would give."""
-        size = max(1, BLOCK_ROWS // self.rows_together) * self.rows_together
+        size = max(1, min(BLOCK_ROWS, BLOCK_CELLS // columns) // self.rows_together) * self.rows_together
         return [slice(start, min(start + size, rows)) for start in range(0, rows, size)]
 
 

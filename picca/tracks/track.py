@@ -104,7 +104,7 @@ def build_track(
     _check(settings, protocol)
     held_out, datasets = _open(settings, data, needs_train, {task.dataset for task in inherited})
 
-    tasks, left_out = {}, {}
+    tasks, left_out = dict[str, Task](), {}
     for name in settings.tasks:
         gone = [task for task in inherited if task.dataset == name and name not in datasets]
         parts = gone or _partition(datasets[name], protocol, settings, inherited)

@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import NamedTuple
 
 import torch
@@ -73,10 +74,8 @@ class ClassTable:
         padded = [own + [len(rows)] * (width - len(own)) for own in members]
         known = torch.zeros(len(classes), dtype=torch.bool)
         known[columns] = True
-        row, column, member = (
-            torch.tensor(each, dtype=torch.long, device=device) for each in (rows, columns, padded)
-        )
-        return Entries(row, column, known.to(device), member.view(-1, width))
+        indices = partial(torch.tensor, dtype=torch.long, device=device)
+        return Entries(indices(rows), indices(columns), known.to(device), indices(padded).view(-1, width))
 
 
 def class_means(features: Tensor, labels: Tensor, classes: int) -> Tensor:
