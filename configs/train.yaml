@@ -17,6 +17,7 @@ defaults:
 seed: 0
 resume: null         # an unfinished run's folder
 continue_from: null  # a finished run's folder; track.tasks then lists its tasks, and more
+trust_code: false    # true, or --trust-code: import the code that a resumed or continued run names
 objective: avg       # the metric that a sweep gets back
 label: null          # names this variant in W&B and in reports
 

@@ -37,6 +37,11 @@ class ImageTower(Tower):
         """`trained` without the last projection, in towers that keep theirs apart."""
         return self.trained(frozen)
 
+    @property
+    def feature_layers(self) -> int:
+        """How many tensors `layer_features` gives."""
+        return 1
+
     def layer_features(self, frozen: Tensor) -> list[Tensor]:
         """[N, width] from each of several depths, `unprojected` last. Most towers give only that."""
         return [self.unprojected(frozen)]
@@ -111,6 +116,10 @@ class ClassTokenTower(ImageTower):
     def unprojected(self, frozen: Tensor) -> Tensor:
         x, start, _ = self._unpack(frozen)
         return self._output(x, start)
+
+    @property
+    def feature_layers(self) -> int:
+        return len(self._taps) + 1
 
     def layer_features(self, frozen: Tensor) -> list[Tensor]:
         x, start, lower = self._unpack(frozen)
