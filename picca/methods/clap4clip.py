@@ -49,6 +49,7 @@ class GaussianHead(nn.Module):
 
 class CLAP4CLIP(Method):
     Settings = CLAPSettings
+    revision = 2
     kinds = ("classification",)
     stores_class_texts = True
     checked_with = ("method.feed_forward=32",)
@@ -107,7 +108,8 @@ class CLAP4CLIP(Method):
         count = round(len(step.image) * len(self.memory) / len(step.task.splits.train))
         old = torch.randperm(len(self.memory))[:count]
         labels = torch.cat([step.own_text + sum(self._sizes[:-1]), self.memory_labels[old]])
-        self._terms = self._losses(torch.cat([step.image, self.memory[old]]), labels, len(self.heads) - 1)
+        image = torch.cat([step.image, self.memory[old]])
+        self._terms = self._losses(image, labels, len(self.heads) - 1, step.label_smoothing)
         return self._terms.pop("task")
 
     def losses(self, step: Step) -> dict[str, Tensor]:
@@ -156,7 +158,9 @@ class CLAP4CLIP(Method):
         mean, deviation = (torch.cat(parts, 1) for parts in zip(*outputs, strict=True))
         return text, mean, deviation
 
-    def _losses(self, image: Tensor, labels: Tensor, first_task: int) -> dict[str, Tensor]:
+    def _losses(
+        self, image: Tensor, labels: Tensor, first_task: int, label_smoothing: float = 0
+    ) -> dict[str, Tensor]:
         """The two further terms are summed over the tasks from `first_task` on."""
         settings, (text, mean, deviation) = self.settings, (it[0] for it in self._guided(image[None]))
         samples = mean + deviation * torch.randn(settings.samples, *mean.shape, device=mean.device)
@@ -171,8 +175,9 @@ class CLAP4CLIP(Method):
         for means, deviations, drawn, own in zip(*parts, strict=True):
             prior = prior + prior_divergence(means, deviations)
             templates = templates + cross_entropy(own @ drawn.mT, torch.arange(len(own), device=own.device))
+        targets = self._class_numbers(labels).repeat(settings.samples)
         return {
-            "task": cross_entropy(logits.flatten(0, 1), self._class_numbers(labels).repeat(settings.samples)),
+            "task": cross_entropy(logits.flatten(0, 1), targets, label_smoothing=label_smoothing),
             "prior": settings.prior_weight * prior,
             "templates": settings.template_weight * templates,
         }

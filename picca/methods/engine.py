@@ -72,6 +72,7 @@ class GaussianClassifier(nn.Module):
 
 class ENGINE(Method):
     Settings = ENGINESettings
+    revision = 2
     prototypes: Tensor  # [entries, d], the frozen tower's mean output for each class of each task
     noisy: Tensor  # [the present task's rows, d], frozen embeddings of noisy copies
     described: Tensor  # the seen classes' descriptions as JSON bytes, since tests need them too
@@ -144,7 +145,8 @@ class ENGINE(Method):
         old = self.prototypes[: len(self.prototypes) - len(step.task.classes)]
         replayed = normalize(self.project("image", old + self.settings.noise * torch.randn_like(old)))
         logits = step.scale.log() * torch.cat([step.image, replayed]) @ self._row_texts(step)[1].mT
-        return (_diagonal_loss(logits) + _diagonal_loss(logits.mT)) / 2
+        smoothing = step.label_smoothing
+        return (_diagonal_loss(logits, smoothing) + _diagonal_loss(logits.mT, smoothing)) / 2
 
     def losses(self, step: Step) -> dict[str, Tensor]:
         settings, terms = self.settings, {}
@@ -240,5 +242,6 @@ def task_precision(centred: Tensor) -> Tensor:
     return dim * torch.linalg.pinv(scatter + ridge, hermitian=True)
 
 
-def _diagonal_loss(logits: Tensor) -> Tensor:
-    return cross_entropy(logits, torch.arange(len(logits), device=logits.device))
+def _diagonal_loss(logits: Tensor, label_smoothing: float = 0) -> Tensor:
+    own = torch.arange(len(logits), device=logits.device)
+    return cross_entropy(logits, own, label_smoothing=label_smoothing)

@@ -267,6 +267,16 @@ def test_claps_losses_without_noise(data_root, monkeypatch):
     assert losses["templates"] == pytest.approx(15 * diagonal_loss(means @ drawn.T), rel=1e-3)
 
 
+@pytest.mark.parametrize("method", ["engine", "clap4clip"])
+def test_label_smoothing_is_a_mixture_with_the_loss_on_uniform_targets(method, data_root):
+    losses = []
+    for smoothing in 0, 0.2, 0.4:
+        bench = Bench(data_root, method, f"trainer.label_smoothing={smoothing}", track="cil")
+        bench.start(0)
+        losses.append(bench.losses()["task"])
+    assert losses[2] - losses[1] == pytest.approx(losses[1] - losses[0], abs=1e-6) and losses[1] != losses[0]
+
+
 def test_stress_leaves_out_a_method_that_reads_no_test_prompt(data_root, tmp_path, capsys):
     runs.run(tmp_path, runs.toy(data_root, "method=lada"))
     runs.picca("stress", tmp_path)
