@@ -50,7 +50,7 @@ class ShardedEmbedder:
             yield
             return
         self.encoder.reuse.check(read_values=True)
-        self._texts = TextCache(self.encoder.tokenizer)
+        self._texts = TextCache(self.encoder.tokenize)
         try:
             with (
                 self.encoder.inferring(),

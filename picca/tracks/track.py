@@ -111,8 +111,7 @@ def build_track(
         tasks |= {task.name: choose_rows(task, settings, seed, validates) for task in parts}
         if not gone and (counts := rows_left_out(datasets[name], parts)):
             left_out[name] = counts
-            listed = ", ".join(f"{count:,} of {group}" for group, count in counts.items())
-            log.warning("%s has %s rows that are in no task: %s.", name, f"{sum(counts.values()):,}", listed)
+            _report_left_out(datasets[name], counts)
     names, as_learnt = order.arrange(list(tasks), settings.rules), [task.name for task in learnt]
     # Concepts come in the order of their first rows, which is another where only the test split is opened.
     sequence = [tasks[name] for name in (as_learnt if set(as_learnt) == set(names) else names)]
@@ -173,6 +172,17 @@ def _partition(
         return task if clear else replace(task, name=f"{dataset.name}/{task.name}")
 
     return [named(task) for task in protocol.partition(dataset, settings)]
+
+
+def _report_left_out(dataset: Dataset, counts: dict[str, int]) -> None:
+    log.warning(
+        "No task has %s of the %s %s rows of %s: %s.",
+        f"{sum(counts.values()):,}",
+        f"{sum(map(len, dataset.splits.values())):,}",
+        " and ".join(dataset.splits),
+        dataset.name,
+        ", ".join(f"{count:,} of {group}" for group, count in counts.items()),
+    )
 
 
 def _held_out_task(dataset: Dataset, learnt: Sequence[Task]) -> Task:

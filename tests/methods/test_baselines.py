@@ -8,6 +8,7 @@ from sklearn.linear_model import Ridge
 
 from picca.errors import PiccaError
 from picca.methods.parts.reference import Reference
+from picca.testing import toy_data
 from tests import runs
 from tests.methods.bench import Bench, effective_weights, weights
 
@@ -219,6 +220,7 @@ def test_rail_equals_one_regression_on_all_tasks_and_fuses_it_with_zero_shot(for
     np.testing.assert_allclose(bench.method.regression(test), expected, atol=2e-4)
 
     text = embedder.texts([f"a photo of a {name}." for name in cool.classes])
+    expected[:, 6] += expected[:, 2]  # Both sets have white.
     fused = 0.2 * softmax(bench.scale * (test @ text.T).numpy(), 1) + 0.8 * expected[:, 3:]
     accuracy = 100 * (fused.argmax(1) == cool.splits.test.groups).mean()
     logits = bench.method.logits_for(cool, test, embedder.texts, cool.splits.test)
@@ -226,8 +228,11 @@ def test_rail_equals_one_regression_on_all_tasks_and_fuses_it_with_zero_shot(for
 
 
 @pytest.mark.parametrize("track", ["mtil", "xtail"])
-def test_rails_transfer_is_zero_shot(track, data_root, tmp_path):
-    results = runs.run(tmp_path, runs.toy(data_root, "method=rail", track=track))
+def test_rails_transfer_to_new_classes_is_zero_shot(track, tmp_path):
+    sets = {"warm": ["red", "yellow"], "cool": ["green", "blue", "black"], "unseen": ["red", "blue"]}
+    for name, classes in sets.items():
+        toy_data.write_classification(tmp_path / name, classes)
+    results = runs.run(tmp_path / "run", runs.toy(tmp_path, "method=rail", track=track))
     assert results["metrics"]["transfer"] == results["zero_shot"][1] and results["metrics"]["pd"] == 0
     assert results["matrix"][1][1] > results["zero_shot"][1]
 

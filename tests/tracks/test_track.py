@@ -89,7 +89,7 @@ def test_rows_in_no_task_are_counted_and_said(data_root, caplog):
     """Of the 30 + 12 rows, 8 + 3 are of 2012, 7 + 3 of 2014, and 12 + 6 about a car."""
     built = track(data_root, "track.buckets=[2011,2013]", track="tic")
     assert built.rows_left_out == {"photos": {"2012": 11, "2014": 10}}
-    assert "photos has 21 rows that are in no task: 11 of 2012, 10 of 2014" in caplog.text
+    assert "No task has 21 of the 42 train and test rows of photos: 11 of 2012, 10 of 2014" in caplog.text
     assert track(data_root, "track.concepts=[hat]", track="construct_vl").rows_left_out == {
         "swaps": {"car": 18}
     }
