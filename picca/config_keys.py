@@ -6,6 +6,7 @@ from typing import Any
 # These keys only set where and how a run executes. All others define the experiment.
 FREE_KEYS = (
     "backbone.follow_weights",  # where it makes a difference, the weights' fingerprint shows it
+    "backbone.guess_preprocessing",  # likewise
     "continue_from",
     "data.root",
     "data.download",

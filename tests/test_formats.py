@@ -10,6 +10,7 @@ import torch
 import picca
 from picca.report.collection import collect
 from picca.report.sections import sections
+from picca.runs.migration import migrate
 from picca.storage import load_state
 from picca.training.run import CERTIFICATE_FORMAT_VERSION
 from tests import runs
@@ -83,3 +84,7 @@ def test_released_results_are_reported():
     (section,) = sections(collect([RELEASE / "runs"]).comparisons, "picca")
     stored = [runs.results(RELEASE / "runs" / method)["metrics"]["last"] for method in RELEASED_METHODS]
     assert sorted(cell.mean for cell in section.parts[0].content["Last"]) == sorted(stored)
+
+
+def test_a_run_that_guessed_its_preprocessing_still_does():
+    assert migrate("config", {"backbone": {"follow_weights": True}})["backbone"]["guess_preprocessing"]

@@ -3,6 +3,7 @@
 import logging
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager, nullcontext, suppress
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -45,7 +46,7 @@ def run_job(
         path = Path(str(config["resume"] or output_dir)).expanduser().absolute()
         resumed = bool(config["resume"])
         config = _config_to_run(config, path, overrides, config_dirs)
-        experiment = build_experiment(config)
+        experiment = replace(build_experiment(config), typed_keys=tuple(map(key_of, overrides)))
         if (tuned := config.get("choices", {}).get("tuned")) not in (None, "none") and has_option(
             "tuned", tuned
         ):
@@ -53,10 +54,6 @@ def run_job(
                 "With the settings of configs/tuned/%s.yaml. tuned=none gives the published ones.", tuned
             )
         trainer = experiment.settings.trainer
-        if "trainer.epochs" in map(key_of, overrides) and (trainer.steps_per_task or trainer.task_epochs):
-            log.warning(
-                "trainer.epochs gives way to trainer.steps_per_task and task_epochs, which this run sets."
-            )
         world = rank_info and stack.enter_context(
             assigned_job(rank_info, trainer.accelerator, trainer.hang_timeout)
         )

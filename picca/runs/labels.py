@@ -1,10 +1,13 @@
 """A run's display name, which distinguishes variants from the published method."""
 
-import pkgutil
 from contextlib import suppress
 from typing import Any
 
 from pydantic import ValidationError
+
+from picca.errors import PiccaError
+from picca.methods.base import Method
+from picca.plugins import import_class
 
 
 def run_label(config: dict[str, Any]) -> str:
@@ -30,6 +33,6 @@ def settings_class(target: str) -> Any:
 def built_in_method(target: str) -> Any:
     """The method's class, or None. `target` may be untrusted, so only picca's own are imported."""
     if target.startswith("picca.methods."):
-        with suppress(ImportError, AttributeError):  # a method from another version of the code
-            return pkgutil.resolve_name(target)
+        with suppress(PiccaError):  # a method from another version of the code
+            return import_class(target, Method, "method._target_")
     return None

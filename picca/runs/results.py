@@ -148,7 +148,8 @@ def warn_if_rescored(run: Path | str, task: str, stored: float | None, now: floa
     """Warn if a score differs from the stored one by more than a device or precision explains."""
     if stored is not None and abs(now - stored) > RESCORING_TOLERANCE:
         log.warning(
-            "%s now scores %.2f on %s, and recorded %.2f. Its code or data may have changed, or its method "
-            "may keep state outside its parameters and buffers.",
+            "%s now scores %.2f on %s, and recorded %.2f. Its code or data may have changed, it may have "
+            "counted a class that two sets share as two, or its method may keep state outside its parameters "
+            "and buffers.",
             *(run, now, task, stored),
         )

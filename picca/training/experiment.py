@@ -1,6 +1,6 @@
 """Everything that defines a run, as plain typed values."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -42,6 +42,7 @@ class Experiment:
     settings: RunSettings
     method: type[Method]
     method_settings: MethodSettings
+    typed_keys: tuple[str, ...] = field(default=(), compare=False)  # The command line overrides these.
 
     def __post_init__(self) -> None:
         track, objective = self.settings.track.name, self.settings.objective

@@ -119,6 +119,7 @@ class _Run:
             Monitor(),
             self._save,
             start.earlier,
+            self._experiment.typed_keys,
         )
         if start.checkpoint:
             trainer.load_state_dict(start.checkpoint)

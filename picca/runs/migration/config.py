@@ -6,5 +6,5 @@ from typing import Any
 def migrate_config(config: dict[str, Any]) -> dict[str, Any]:
     """A key that a run lacks takes its default. Those set here need another value to act as it did."""
     if isinstance(backbone := config.get("backbone"), dict):
-        config["backbone"] = {"follow_weights": False} | backbone
+        config["backbone"] = {"follow_weights": False, "guess_preprocessing": True} | backbone
     return config
