@@ -24,6 +24,7 @@ class PiCCAHeadSettings(PiCCAPlusSettings):
 
 class PiCCAHead(PiCCAPlus):
     Settings = PiCCAHeadSettings
+    revision = 2
     disclosure = Disclosure("old model and statistics", "classes")
     settings: PiCCAHeadSettings
     learning: Tensor  # inside a task
@@ -47,12 +48,10 @@ class PiCCAHead(PiCCAPlus):
 
     def logits(self, batch: Batch) -> Tensor:
         tuned = super().logits(batch)
-        if batch.embedder is None or not batch.classes:
-            return tuned
-        if self.learning and not self.head.knows(batch).any():  # early stopping judges the encoders
+        if batch.embedder is None or not batch.classes or self.learning:  # Validation judges the encoders.
             return tuned
         with self._pretrained_model():
-            return self.head.logits(batch, tuned, self.settings.tuned_share)
+            return self.head.batch_logits(batch, tuned, self.settings.tuned_share)
 
     @contextmanager
     def _pretrained_model(self) -> Iterator[None]:

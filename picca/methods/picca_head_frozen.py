@@ -16,6 +16,7 @@ class FrozenHeadSettings(MethodSettings):
 
 class FrozenHead(Method):
     Settings = FrozenHeadSettings
+    revision = 2
     kinds = ("classification",)
     trains, fits = False, True
     disclosure = Disclosure("statistics", "classes")
@@ -28,6 +29,6 @@ class FrozenHead(Method):
         self.head.add(task, embedder)
 
     def logits(self, batch: Batch) -> Tensor:
-        return (
-            self.head.logits(batch) if self.head.knows(batch).any() else batch.cosines(batch.scale).double()
-        )
+        if self.head.knows_any(batch):
+            return self.head.batch_logits(batch)
+        return batch.cosines(batch.scale).double()

@@ -1,14 +1,24 @@
 """A run's checkpoints, from any release."""
 
+import json
+from contextlib import suppress
+from pathlib import Path
 from typing import Any
 
 from picca.runs.fingerprint import data_digests
+from picca.runs.migration.head import migrate_head
 from picca.runs.migration.results import unrecorded_code
 
 
-def migrate_checkpoint(state: dict[str, Any]) -> dict[str, Any]:
+def migrate_checkpoint(state: dict[str, Any], results: Path | None = None) -> dict[str, Any]:
+    """`results` is where its run's results.json would be."""
     if "fingerprint" in state:
         return state
+    finished = None
+    with suppress(OSError, ValueError):  # An unfinished run has none, and resuming replaces a damaged one.
+        finished = json.loads(results.read_bytes()) if results else None
+    for weights in filter(None, (state, state["early_stopping"]["best_state"])):
+        weights["method"] = migrate_head(weights["method"], finished)
     inputs = state.pop("inputs")
     absent: dict[str, Any] = {"modified_modules": [], "trainable": None, "precision": None}
     return absent | state | {"fingerprint": _fingerprint(inputs)}

@@ -1,0 +1,1 @@
+"""A classifier that keeps learning from plain sums. It works on tensors, and knows no model or task."""

@@ -1,0 +1,122 @@
+"""A Gaussian for each class, with one covariance for all. Its state is the same for any order of the rows."""
+
+from collections.abc import Iterator, Sequence
+
+import torch
+from torch import Tensor, nn
+from torch.linalg import cholesky, qr, solve_triangular
+
+PRIOR_ROWS = 16  # The covariance starts from a diagonal one, which counts as this many rows.
+PRIOR_SHARE = 0.5  # That diagonal is this share of each feature's variance over all rows.
+LAYER_ROWS = 8  # That variance starts from its layer's mean variance, which counts as this many rows.
+MEAN_NOISE = 0.8  # A mean of n rows is 1 + MEAN_NOISE / n times as far from an image as the true mean is.
+LEAST_VARIANCE = 1e-6  # as a fraction of the mean variance
+
+
+class SharedGaussians(nn.Module):
+    """The features are those of `layers` equally wide layers, side by side."""
+
+    counts: Tensor  # [C]
+    sums: Tensor  # [C, D]
+    scatter: Tensor  # [D, D], the sum of r rᵀ, where r is a row less its class's mean
+    freedom: Tensor  # the scatter's degrees of freedom
+
+    def __init__(self, layers: int = 1) -> None:
+        super().__init__()
+        self._layers = layers
+        self.register_buffer("counts", torch.zeros(0))
+        self.register_buffer("sums", torch.zeros(0, 0))
+        self.register_buffer("scatter", torch.zeros(0, 0))
+        self.register_buffer("freedom", torch.zeros(()))
+
+    @property
+    def means(self) -> Tensor:
+        return self.sums.double() / self.counts[:, None]
+
+    def add(self, features: Tensor, classes: Tensor) -> None:
+        """Add rows to old classes or new ones. Every number up to the largest must end with a row."""
+        if not len(self.counts):
+            width = features.shape[1]
+            self.sums, self.scatter = self.sums.new_zeros(0, width), self.scatter.new_zeros(width, width)
+        old = torch.arange(len(self.counts), device=classes.device)
+        # Each row is a class of its own, until it is merged into the one that it belongs to.
+        self.counts = torch.cat([self.counts, self.counts.new_ones(len(features))])
+        self.sums = torch.cat([self.sums, features.to(self.sums)])
+        self.merge(torch.cat([old, classes]))
+
+    def merge(self, into: Tensor) -> None:
+        """Make class i a part of class `into[i]`. The scatter gains the spread of the merged means."""
+        part_counts, part_means = self.counts, self.means
+        self.counts, self.sums = summed_by(into, self.counts), summed_by(into, self.sums)
+        merged = part_counts < self.counts[into]
+        residuals = ((part_means - self.means[into]) * part_counts.double().sqrt()[:, None])[merged]
+        self.scatter = self.scatter.to(residuals, copy=True).addmm_(residuals.mT, residuals).to(self.scatter)
+        self.freedom = self.freedom + len(into) - len(self.counts)
+
+    def distances(self, features: Tensor, shrinkage: float) -> Tensor:
+        """[N, C]: squared Mahalanobis distances, corrected so that a small class is at no disadvantage."""
+        ((rows, means),) = self._whitened(features, [shrinkage])
+        return _squared_distances(rows, means) / (1 + MEAN_NOISE / self.counts)
+
+    def left_out_distances(self, features: Tensor, classes: Tensor, shrinkages: Sequence[float]) -> Tensor:
+        """[shrinkages, N, C]: `distances` of added rows, each as if it had never been added.
+
+        Taking x from a class of n > 1 rows, with r = x - mean, takes n/(n-1) r rᵀ from the scatter and
+        stretches r by n/(n-1). The Sherman-Morrison formula gives the new inverse. The diagonal that the
+        covariance is shrunk toward stays as it is.
+        """
+        own = classes[:, None] == torch.arange(len(self.counts), device=classes.device)
+        counts, found = self.counts.double(), []
+        stretch = (counts / (counts - 1))[classes, None]
+        for shrinkage, (rows, means) in zip(shrinkages, self._whitened(features, shrinkages), strict=True):
+            residuals, removed = rows - means[classes], self._row_weight(shrinkage) * stretch
+            along = (residuals * rows).sum(1, keepdim=True) - residuals @ means.mT
+            leverage = removed * residuals.square().sum(1, keepdim=True)
+            distances = _squared_distances(rows, means) + removed * along.square() / (1 - leverage)
+            found.append(distances.where(~own, distances * stretch.square()))
+        return torch.stack(found) / (1 + MEAN_NOISE / (counts - own.double()))
+
+    def _row_weight(self, shrinkage: float) -> float:
+        return (1 - shrinkage) / (self.freedom.item() + PRIOR_ROWS)
+
+    def _variances(self) -> Tensor:
+        """[D]: each feature's variance within classes. It is positive however few the rows are."""
+        within, means, rows = self.scatter.diagonal().double(), self.means, self.counts.sum()
+        between = self.counts.double() @ (means - self.sums.double().sum(0) / rows).square()
+        total = (within + between).view(self._layers, -1)
+        of_layer = total.mean(1, keepdim=True) / (rows - 1).clamp(min=1)
+        prior = PRIOR_SHARE * (total + LAYER_ROWS * of_layer).flatten() / (rows - 1 + LAYER_ROWS)
+        variances = (within + PRIOR_ROWS * prior) / (self.freedom + PRIOR_ROWS)
+        # If all rows are equal, the variances are only the rounding of the sums.
+        return variances + LEAST_VARIANCE * variances.mean() + 1e-11 * (1 + means.square().mean())
+
+    def _whitened(self, features: Tensor, shrinkages: Sequence[float]) -> Iterator[tuple[Tensor, Tensor]]:
+        """The features and the means, whitened by w scatter + (1 - w freedom) diag(variances).
+
+        w is `_row_weight`. Layers differ in scale, so a multiple of I would be no neutral target.
+        """
+        deviations, freedom = self._variances().sqrt(), self.freedom.item()
+        points = torch.cat([features.double(), self.means]) / deviations
+        scatter = self.scatter.to(deviations, copy=True).div_(deviations).div_(deviations[:, None])
+        inside, outside = points, points[:, :0]
+        if freedom < len(scatter) / 4:  # Few rows span a small subspace, and only that needs factorising.
+            probes = torch.randn(len(scatter), round(freedom), generator=torch.Generator().manual_seed(0))
+            basis = qr(scatter @ probes.to(scatter)).Q
+            scatter, inside = basis.mT @ scatter @ basis, points @ basis
+            outside = points - inside @ basis.mT
+        for weight in map(self._row_weight, shrinkages):
+            covariance, diagonal = weight * scatter, 1 - weight * freedom
+            covariance.diagonal().add_(diagonal)
+            solved = solve_triangular(cholesky(covariance).mT, inside, upper=True, left=False)
+            whitened = torch.cat([solved, outside / diagonal**0.5], 1)
+            yield whitened[: len(features)], whitened[len(features) :]
+
+
+def summed_by(groups: Tensor, values: Tensor) -> Tensor:
+    """[groups, ...]: the sum of each group's values. Unlike `index_add`, it is repeatable on a GPU."""
+    totals = values.new_zeros(int(groups.max()) + 1, *values.shape[1:], dtype=torch.float64)
+    return totals.index_put_((groups,), values.double(), accumulate=True).to(values)
+
+
+def _squared_distances(rows: Tensor, means: Tensor) -> Tensor:
+    return rows.square().sum(1, keepdim=True) - 2 * rows @ means.mT + means.square().sum(1)

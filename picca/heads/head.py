@@ -1,0 +1,153 @@
+"""A classifier that mixes text logits with class Gaussians. Its state is sums, keyed by class name."""
+
+import json
+from collections.abc import Callable, Mapping, Sequence
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from torch import Tensor, nn
+
+from picca.heads.gaussians import SharedGaussians
+from picca.heads.mixture import Evidence, Mixture, MixtureSettings
+
+CHUNK = 8192  # rows whose features are in memory at once
+
+# From positions among the rows, to their unit embeddings times the logit scale, [n, d], and features, [n, D].
+Embed = Callable[[NDArray[np.intp]], tuple[Tensor, Tensor]]
+
+
+class Head(nn.Module):
+    """Two names are one class if they are equal, so the caller settles their spelling."""
+
+    encoded_names: Tensor  # see `encode_names`
+    texts: Tensor  # [C, d], each class's text embedding
+    files: Tensor  # [rows, 2], each learnt row's class and its file's digest
+
+    def __init__(self, settings: MixtureSettings, layers: int = 1) -> None:
+        super().__init__()
+        self._settings = settings
+        self.gaussians, self.evidence = SharedGaussians(layers), Evidence(settings)
+        self.register_buffer("encoded_names", encode_names([]))
+        self.register_buffer("texts", torch.zeros(0, 0))
+        self.register_buffer("files", torch.zeros(0, 2, dtype=torch.long))
+
+    @property
+    def names(self) -> list[str]:
+        """The classes that have rows, in the order of the state."""
+        return json.loads(bytes(self.encoded_names.tolist()))
+
+    def numbers(self, names: Sequence[str | None]) -> Tensor:
+        """Each name's place in `names`, or -1."""
+        places: dict[str | None, int] = {name: number for number, name in enumerate(self.names)}
+        return self.files.new_tensor([places.get(name, -1) for name in names])
+
+    def learn(
+        self,
+        names: Sequence[str],
+        texts: Tensor,
+        labels: NDArray[np.integer],
+        digests: NDArray[np.uint64],
+        embed: Embed,
+    ) -> None:
+        """Add rows to known classes and new ones. A class counts each file once, however often it comes.
+
+        Args:
+            names: Distinct class names. One without rows is ignored.
+            texts: [names, d], their unit text embeddings. A known class keeps its first.
+            labels: Each row's position in `names`.
+            digests: A digest of each row's file.
+            embed: It is asked for each new row once.
+        """
+        self._add_names(names, texts, np.unique(labels).tolist())
+        files = np.stack([self.numbers(names).cpu().numpy()[labels], digests.view(np.int64)], 1)
+        new = _new_rows(files, self.files.cpu().numpy())
+        if not len(new):
+            return
+        self.files = torch.cat([self.files, torch.from_numpy(files[new]).to(self.files)])
+        classes = self.files[-len(new) :, 0]
+
+        judged = min(self._settings.left_out_rows, len(new))
+        image, features = embed(new[:judged])
+        # The first update holds a row of every class, since a class without one has no mean.
+        first = max(judged, len(classes.unique()))
+        rest = [embed(new[judged:first])[1]] if first > judged else []
+        self.gaussians.add(torch.cat([features, *rest]), classes[:first])
+        for start in range(first, len(new), CHUNK):
+            self.gaussians.add(embed(new[start : start + CHUNK])[1], classes[start : start + CHUNK])
+        self._judge(image, features, classes[:judged])
+
+    def rename(self, new_names: Mapping[str, str]) -> None:
+        """Classes that end with one name are merged, and keep the text of the first of them."""
+        renamed = [new_names.get(name, name) for name in self.names]
+        first: dict[str, int] = {}
+        for number, name in enumerate(renamed):
+            first.setdefault(name, number)
+        self.encoded_names = encode_names(list(first)).to(self.encoded_names)
+        if len(first) < len(renamed):
+            into = self.numbers(renamed)
+            self.gaussians.merge(into)
+            self.evidence.merge(into)
+            self.texts = self.texts[list(first.values())]
+            self.files = torch.stack([into[self.files[:, 0]], self.files[:, 1]], 1)
+
+    def mixture(self, classes: Tensor) -> Mixture:
+        return self.evidence.mixture(classes, self.gaussians.counts[classes], len(self.gaussians.scatter))
+
+    def logits(
+        self,
+        names: Sequence[str | None],
+        features: Tensor,
+        zero_shot: Tensor,
+        text_logits: Tensor | None = None,
+    ) -> Tensor:
+        """[N, names]. `zero_shot` decides whether an image is of a learnt class, and the mixture which one.
+
+        Other classes keep their `zero_shot` logits, and the best learnt class gets the best of the learnt
+        classes' logits. `text_logits` take the place of `zero_shot` within the mixture.
+        """
+        logits, numbers = zero_shot.to(torch.float64, copy=True), self.numbers(names)
+        known = numbers >= 0
+        classes = numbers[known]
+        if len(classes) < 2:
+            return logits
+        mixture = self.mixture(classes)
+        distances = self.gaussians.distances(features, mixture.shrinkage)[:, classes]
+        mixed = mixture.logits((logits if text_logits is None else text_logits.double())[:, known], distances)
+        logits[:, known] = mixed - mixed.amax(1, keepdim=True) + logits[:, known].amax(1, keepdim=True)
+        return logits
+
+    def _add_names(self, names: Sequence[str], texts: Tensor, labels: list[int]) -> None:
+        known = set(old := self.names)
+        new = [label for label in labels if names[label] not in known]
+        self.encoded_names = encode_names([*old, *(names[label] for label in new)]).to(self.encoded_names)
+        self.texts = torch.cat([self.texts.view(len(old), texts.shape[1]), texts[new].to(self.texts)])
+
+    def _judge(self, image: Tensor, features: Tensor, classes: Tensor) -> None:
+        """A class's only row cannot be left out. Its distances stay 0, so it judges the texts alone."""
+        shrinkages, spare = self._settings.shrinkages, self.gaussians.counts[classes] > 1
+        distances = features.new_zeros(len(shrinkages), len(classes), len(self.texts), dtype=torch.float64)
+        if spare.any():
+            distances[:, spare] = self.gaussians.left_out_distances(
+                features[spare], classes[spare], shrinkages
+            )
+        self.evidence.add(image.to(self.texts) @ self.texts.mT, distances, classes)
+
+
+def encode_names(names: Sequence[str]) -> Tensor:
+    """The bytes of a JSON list, since a checkpoint holds a module's tensors only."""
+    return torch.tensor(list(json.dumps(list(names)).encode()), dtype=torch.uint8)
+
+
+def _new_rows(files: NDArray[np.int64], learnt: NDArray[np.int64]) -> NDArray[np.intp]:
+    """The positions of the (class, digest) pairs that are new, without copies.
+
+    The classes take turns, each in the order of its digests. So any leading part is a sample that is as even
+    as the counts allow.
+    """
+    learnt = learnt[np.isin(learnt[:, 1], files[:, 1])]
+    _, first = np.unique(np.concatenate([learnt, files]), axis=0, return_index=True)
+    by_class = first[first >= len(learnt)] - len(learnt)
+    classes = files[by_class, 0]
+    turns = np.arange(len(classes)) - np.searchsorted(classes, classes)
+    return by_class[np.argsort(turns, kind="stable")]

@@ -1,0 +1,112 @@
+"""How far to trust the texts and how far the Gaussians, judged from training rows that are left out."""
+
+import math
+from typing import Annotated, NamedTuple
+
+import torch
+from pydantic import Field, PositiveFloat, PositiveInt
+from torch import Tensor, nn
+from torch.nn.functional import cross_entropy, pad
+
+from picca.heads.gaussians import summed_by
+from picca.settings import Settings
+
+# The prior's centre. Its Gaussian weight is FULL_TRUST e h / (h + HALF_TRUST_ROWS) / D, where e is the texts'
+# error as a share of a blind guess's, h the harmonic mean of the counts, and D the number of features.
+PRIOR_SHRINKAGE, PRIOR_TEXT_WEIGHT, FULL_TRUST, HALF_TRUST_ROWS = 0.06, 1.0, 37, 3
+PRIOR_PENALTIES = 4.0, 0.5, 0.75  # in nats, for the squared log ratio of each of the three to its centre
+ROW_WEIGHT = 3  # Each of a class's n judged rows weighs ROW_WEIGHT / √n, so no large class decides alone.
+LEAST_ERROR = 1e-3  # in rows; it keeps e positive
+
+Shrinkage = Annotated[float, Field(gt=0, le=1)]
+
+
+class MixtureSettings(Settings):
+    # The candidates.
+    shrinkages: tuple[Shrinkage, ...] = Field((0.03, 0.1, 0.3, 0.6, 0.9), min_length=1)
+    text_weights: tuple[PositiveFloat, ...] = Field((0.05, 0.2, 0.35, 0.5, 0.7, 1.0, 1.4), min_length=1)
+    gaussian_weights: tuple[PositiveFloat, ...] = Field(
+        (0.003, 0.005, 0.008, 0.012, 0.018, 0.027, 0.04, 0.06, 0.09, 0.15, 0.3), min_length=1
+    )
+    left_out_rows: PositiveInt = 1024  # of each task
+
+
+class Mixture(NamedTuple):
+    shrinkage: float
+    text_weight: float
+    gaussian_weight: float
+
+    def logits(self, text_logits: Tensor, distances: Tensor) -> Tensor:
+        return self.text_weight * text_logits - self.gaussian_weight * distances / 2
+
+
+class Evidence(nn.Module):
+    """Sums over each class's judged rows. A row is judged once, among the classes known when it is added."""
+
+    rows: Tensor  # [C]
+    losses: Tensor  # [C, shrinkages x text weights x Gaussian weights], the log loss of each mixture
+    text_errors: Tensor  # [C], 1 - p(own class) by the texts alone
+    guess_errors: Tensor  # [C], the same for a blind guess
+
+    def __init__(self, settings: MixtureSettings) -> None:
+        super().__init__()
+        self._candidates = settings.shrinkages, settings.text_weights, settings.gaussian_weights
+        self.register_buffer("losses", torch.zeros(0, math.prod(map(len, self._candidates))))
+        for name in ("rows", "text_errors", "guess_errors"):
+            self.register_buffer(name, torch.zeros(0))
+
+    def add(self, text_logits: Tensor, distances: Tensor, classes: Tensor) -> None:
+        """Judge N rows by their `text_logits`, [N, C], and left-out `distances`, [shrinkages, N, C]."""
+        shrinkages, text_weights, gaussian_weights = self._candidates
+        text_logits = text_logits.double()
+        losses = [
+            cross_entropy(Mixture(shrinkage, a, b).logits(text_logits, own), classes, reduction="none")
+            for shrinkage, own in zip(shrinkages, distances, strict=True)
+            for a in text_weights
+            for b in gaussian_weights
+        ]
+        errors = 1 - text_logits.softmax(1).gather(1, classes[:, None])[:, 0]
+        found = {
+            "rows": torch.ones_like(errors),
+            "losses": torch.stack(losses, 1),
+            "text_errors": errors,
+            "guess_errors": torch.full_like(errors, 1 - 1 / text_logits.shape[1]),
+        }
+        old = torch.arange(text_logits.shape[1], device=classes.device)
+        for name, sums in list(self.named_buffers()):
+            padded = pad(sums, (0, 0) * (sums.ndim - 1) + (0, len(old) - len(sums)))
+            setattr(self, name, torch.cat([padded, found[name].to(sums)]))
+        self.merge(torch.cat([old, classes]))
+
+    def merge(self, into: Tensor) -> None:
+        """Make class i a part of class `into[i]`."""
+        for name, sums in list(self.named_buffers()):
+            setattr(self, name, summed_by(into, sums))
+
+    def mixture(self, classes: Tensor, counts: Tensor, features: int) -> Mixture:
+        """The posterior's choice where these classes compete, which have `counts` rows.
+
+        With little evidence it stays near the prior, which leaves texts that make no errors as they are.
+        """
+        weights = ROW_WEIGHT / self.rows[classes].double().clamp(min=1).sqrt()
+        losses, text_error, guess_error = (
+            (weights @ sums[classes].double()).cpu()
+            for sums in (self.losses, self.text_errors, self.guess_errors)
+        )
+        error = float((text_error + LEAST_ERROR) / (guess_error + LEAST_ERROR))
+        typical_count = 1 / counts.reciprocal().mean().item()
+        trust = FULL_TRUST * error * typical_count / (typical_count + HALF_TRUST_ROWS) / features
+
+        logs = [torch.tensor(values, dtype=torch.float64).log() for values in self._candidates]
+        if len(logs[2]) > 1:  # The least Gaussian weight also stands for any below it.
+            logs[2][logs[2].argmin()] = min(logs[2].min().item(), math.log(trust))
+        grid = torch.cartesian_prod(*logs)
+        centre = grid.new_tensor([PRIOR_SHRINKAGE, PRIOR_TEXT_WEIGHT, trust]).log()
+        posterior = (-losses - (grid - centre).square() @ grid.new_tensor(PRIOR_PENALTIES)).softmax(0)
+        # The shrinkage sets the distances' scale, so the weights are averaged under the likeliest one only.
+        posterior, grid = posterior.view(len(logs[0]), -1), grid.view(len(logs[0]), -1, 3)
+        best = int(posterior.sum(1).argmax())
+        _, text_weight, gaussian_weight = (
+            (posterior[best] @ grid[best] / posterior[best].sum()).exp().tolist()
+        )
+        return Mixture(self._candidates[0][best], text_weight, gaussian_weight)

@@ -1,0 +1,145 @@
+"""The head on synthetic features, whose classes and whose texts' quality are known."""
+
+import math
+
+import numpy as np
+import pytest
+import torch
+
+from picca.heads import head as head_module
+from picca.heads.head import Head
+from picca.heads.mixture import Evidence, MixtureSettings
+
+NAMES = ["ant", "bee", "cat", "dog", "eel"]
+
+
+class Rows:
+    """Gaussian classes. An image's embedding is its text logits, whose own class leads by `text_gap`."""
+
+    def __init__(self, counts, seed=0, text_gap=4.0, spread=0.3, dim=200):
+        centres = spread * np.random.default_rng(0).normal(size=(len(NAMES), dim))
+        rng, self.labels = np.random.default_rng(seed + 1), np.repeat(range(len(counts)), counts)
+        self.features = torch.tensor(centres[self.labels] + rng.normal(size=(len(self.labels), dim))).float()
+        noise = rng.normal(size=(len(self.labels), len(NAMES)))
+        self.image = torch.tensor(text_gap * np.eye(len(NAMES))[self.labels] + noise).float()
+        self.digests = rng.integers(2**64, size=len(self.labels), dtype=np.uint64)
+
+    def teach(self, head=None, rows=None, names=NAMES):
+        head = head or Head(MixtureSettings())
+        rows = np.arange(len(self.labels)) if rows is None else np.asarray(rows)
+
+        def embed(positions):
+            return self.image[rows[positions]], self.features[rows[positions]]
+
+        head.learn(names, torch.eye(len(NAMES)), self.labels[rows], self.digests[rows], embed)
+        return head
+
+    def logits(self, head):
+        return head.logits(NAMES, self.features, self.image)
+
+    def accuracy(self, logits):
+        return (logits.argmax(1).numpy() == self.labels).mean()
+
+
+def statistics(head):
+    order, gaussians = np.argsort(head.names), head.gaussians
+    return gaussians.counts[order], gaussians.sums[order], gaussians.scatter, gaussians.freedom
+
+
+def assert_same_statistics(one, other):
+    assert sorted(one.names) == sorted(other.names)
+    torch.testing.assert_close(statistics(one), statistics(other), rtol=1e-4, atol=1e-3)
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_any_counts_give_finite_logits_and_leave_classes_without_rows_alone(seed):
+    counts = np.random.default_rng(seed).choice([0, 1, 1, 2, 3, 500], 5)
+    rows, fresh = Rows(counts, seed), Rows([3] * 5, seed=99)
+    if seed % 3 == 0:  # Different files hold one picture.
+        rows.features = rows.features[np.searchsorted(rows.labels, rows.labels * (seed % 2))]
+    logits = fresh.logits(rows.teach())
+    assert logits.isfinite().all()
+    assert torch.equal(logits[:, counts == 0], fresh.image[:, counts == 0].double())
+    assert torch.equal(logits.amax(1), fresh.image.amax(1).double())
+
+
+@pytest.mark.parametrize("counts", [[], [1], [0, 40]])
+def test_one_class_or_none_leaves_the_zero_shot_logits(counts):
+    fresh = Rows([3] * 5, seed=1)
+    head = Rows(counts or [1]).teach(rows=None if counts else np.arange(0))
+    assert torch.equal(fresh.logits(head), fresh.image.double())
+
+
+@pytest.mark.parametrize("counts", [[1] * 5, [2, 1, 1, 1, 1], [500, 2, 2, 2, 2], [8, 8, 1, 8, 1], [2] * 5])
+def test_it_keeps_up_with_good_texts_and_beats_useless_ones(counts):
+    for text_gap, least_gain in ((5, -0.01), (0, 0.2)):
+        fresh = Rows([200] * 5, 1, text_gap, spread=0.5)
+        head = Rows(counts, 0, text_gap, spread=0.5).teach()
+        assert fresh.accuracy(fresh.logits(head)) >= fresh.accuracy(fresh.image) + least_gain
+
+
+def test_a_class_of_two_rows_is_found_beside_one_of_five_hundred():
+    learnt, fresh = (Rows(*each, text_gap=0, spread=0.5) for each in (([500, 2], 0), ([200, 200], 1)))
+    assert fresh.accuracy(fresh.logits(learnt.teach())[:, :2]) > 0.97
+
+
+def test_copies_change_nothing_in_the_same_call_or_a_later_one():
+    rows = Rows([1, 2, 5])
+    once, repeated = rows.teach(), rows.teach(rows=[7, 0, 0, *range(8), 3])
+    rows.teach(repeated, rows=[2, 5])
+    torch.testing.assert_close(repeated.state_dict(), once.state_dict(), rtol=0, atol=0)
+
+
+def test_a_file_that_two_classes_have_counts_for_both():
+    rows = Rows([2, 2])
+    rows.digests[2] = rows.digests[0]
+    assert rows.teach().gaussians.counts.tolist() == [2, 2]
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_pieces_in_any_order_give_the_statistics_and_the_accuracy_of_one_call(seed):
+    rows, fresh = Rows([30, 12, 6, 20, 9], text_gap=1.5), Rows([400] * 5, seed=1, text_gap=1.5)
+    rng, head, whole = np.random.default_rng(seed), None, rows.teach()
+    order = rng.permutation(77) if seed % 2 else np.arange(77)[::-1]
+    for piece in np.split(order, np.sort(rng.choice(range(1, 77), 3, replace=False))):
+        head = rows.teach(head, piece)
+    assert_same_statistics(head, whole)
+    assert fresh.accuracy(fresh.logits(head)) == pytest.approx(fresh.accuracy(fresh.logits(whole)), abs=0.01)
+
+
+@pytest.mark.parametrize("judged", [2, 7])
+def test_rows_beyond_the_judged_sample_count_too_and_the_sample_is_even(judged, monkeypatch):
+    monkeypatch.setattr(head_module, "CHUNK", 4)
+    rows = Rows([20, 1, 9])
+    head = rows.teach(Head(MixtureSettings(left_out_rows=judged)))
+    assert_same_statistics(head, rows.teach())
+    assert head.evidence.rows.tolist() == {2: [1, 1, 0], 7: [3, 1, 3]}[judged]
+
+
+def test_renaming_onto_another_class_merges_the_two():
+    rows = Rows([3, 4, 5])
+    renamed = rows.teach()
+    renamed.rename({"ant": "fly", "cat": "fly"})
+    rows.labels[rows.labels == 2] = 0
+    names = ["fly", *NAMES[1:]]
+    rows.teach(renamed, names=names)  # Its files are still known.
+    assert_same_statistics(renamed, rows.teach(names=names))
+
+
+def test_without_left_out_rows_the_gaussian_weight_is_the_priors():
+    settings = MixtureSettings(text_weights=[1], gaussian_weights=[0.003, 300])
+    evidence, logits = Evidence(settings), torch.tensor([[math.log(3), 0], [0, math.log(3)]])
+    evidence.add(logits, torch.zeros(5, 2, 2), torch.arange(2))
+    # The texts err by 1/4 and a guess by 1/2, and one row gives 1 / (1 + 3) of the full weight.
+    expected = 0.1, 1, 37 * 0.5 / 4 / 2000
+    assert evidence.mixture(torch.arange(2), torch.ones(2), 2000) == pytest.approx(expected, rel=1e-3)
+
+
+def test_much_evidence_chooses_the_candidate_with_the_least_loss():
+    evidence = Evidence(
+        MixtureSettings(shrinkages=[0.1, 0.9], text_weights=[0.05, 1], gaussian_weights=[0.01, 1])
+    )
+    classes = torch.arange(200) % 2
+    wrong = 1.0 - torch.eye(2)[classes]
+    evidence.add(5 * wrong, torch.stack([0 * wrong, 9 * wrong]), classes)
+    assert evidence.mixture(torch.arange(2), torch.full([2], 100.0), 2000) == pytest.approx((0.9, 0.05, 1))
