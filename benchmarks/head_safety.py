@@ -26,6 +26,7 @@ from picca.models.encoder import DualEncoder
 from picca.seeds import numpy_generator
 from picca.tracks.classification import Classification
 from picca.tracks.kinds import whole_task
+from picca.training.allocator import keep_freed_memory
 from picca.training.config import build_experiment
 
 FILE = RESULTS / "head_safety.json"
@@ -94,6 +95,7 @@ def main() -> None:
         "--on-train", action="store_true", help="for choosing constants: no test row, and no result file"
     )
     options = parser.parse_args()
+    keep_freed_memory()
 
     # With this experiment's settings, the study and this benchmark share the feature cache.
     overrides = ["experiment=clip_mtil", "method=picca_head_frozen", f"data.root={options.data_root}"]
@@ -126,7 +128,7 @@ def embed(dataset: Dataset, splits: list[str], embedder: ShardedEmbedder) -> Emb
         np.concatenate([split.groups for split in rows]),
         np.concatenate([split.image_keys for split in rows]),
         task.class_embeddings(task.classes, embedder.texts).cpu(),
-        len(getattr(embedder.encoder.image_tower, "_taps", ())) + 1,
+        embedder.encoder.image_tower.feature_layers,
         shots=len(rows[0]),
         judges=len(rows[0]) if rows[1:] else 0,
     )

@@ -29,9 +29,7 @@ class MixedHead(Head):
     """All that it stores is of the pretrained model, so nothing in it drifts. Call it under those weights."""
 
     def __init__(self, settings: HeadSettings, run: MethodContext) -> None:
-        super().__init__(
-            settings, len(getattr(run.encoder.image_tower, "_taps", ())) + 1 if settings.middle_layers else 1
-        )
+        super().__init__(settings, run.encoder.image_tower.feature_layers if settings.middle_layers else 1)
         self._middle_layers, self._run, self._classes = settings.middle_layers, run, ClassTable()
         for task in run.track.tasks:
             self._classes.add(task)
