@@ -67,7 +67,10 @@ def compare_with_a_cpu(
 def _job(runs: ToyRuns, name: str, trainer: dict[str, Any]) -> RunFolder:
     folder = RunFolder(runs.folder / name)
     folder.checkpoints.mkdir(parents=True)
-    folder.write_config(runs.config | {"trainer": runs.config["trainer"] | trainer})
+    config = runs.config | {"trainer": runs.config["trainer"] | trainer}
+    if "dropout" in config["method"]:  # its masks would come from each device's own generator
+        config["method"] = config["method"] | {"dropout": 0}
+    folder.write_config(config)
     return folder
 
 
