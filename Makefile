@@ -9,7 +9,7 @@ BIN := $(VENV)/bin
 INSTALLED := $(VENV)/.installed
 
 .DEFAULT_GOAL := help
-.PHONY: help install demo demo-clip verify $(GRIDS) plan paper gpu-check report bench bench-scale study tables test test-slurm lint format
+.PHONY: help install demo demo-clip verify $(GRIDS) plan paper gpu-check report bench bench-scale bench-head study tables test test-slurm lint format
 
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z0-9_%-]+:.*## / {printf "  %-22s %s\n", $$1, $$2}' $(MAKEFILE_LIST)
@@ -61,6 +61,10 @@ bench: $(INSTALLED) ## Time picca beside ordinary open_clip and peft code
 
 bench-scale: $(INSTALLED) ## Measure time and memory at one and ten times the data, and the tasks
 	$(BIN)/python -m benchmarks.scale $(ARGS)
+
+bench-head: $(INSTALLED) ## The head against zero-shot with few, uneven or repeated rows; DATA holds clip_mtil's samples
+	$(BIN)/python -m benchmarks.head_safety $(DATA) $(ARGS)
+	$(BIN)/python -m benchmarks.tables
 
 study: $(INSTALLED) ## Compare the methods on ViT-B/32, and with TRIAL_DATA try PI-CCA; restartable
 	$(BIN)/python -m benchmarks.study.run $(DATA) $(if $(TRIAL_DATA),--trial-root $(TRIAL_DATA)) $(ARGS)
