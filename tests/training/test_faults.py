@@ -1,16 +1,19 @@
 """A fault ends every rank with one clear message, and leaves a checkpoint to go on from."""
 
+import errno
 import multiprocessing
+import os
 import pickle
 import signal
 from functools import partial
-from pathlib import Path
+from unittest import mock
 
 import pyarrow.parquet as pq
 import pytest
 import torch
 
 from picca.distributed.spawn import spawn
+from picca.distributed.world import World
 from picca.errors import DivergedError, PiccaError, Stopped
 from picca.runs.folder import RunFolder
 from picca.testing import toy_data
@@ -55,15 +58,21 @@ def test_one_ranks_trouble_ends_all(fault, error, message, checkpoint, data_root
     assert latest(tmp_path).startswith(checkpoint)
 
 
-@pytest.mark.skipif(not Path("/dev/full").exists(), reason="needs /dev/full")
-@pytest.mark.parametrize("devices", [1, 2])
-def test_a_full_disk(devices, data_root, tmp_path, processes):
+def rank_with_a_disk_that_fills(folder, overrides, world):
+    """From the fifth step on, the disk refuses what is written to it."""
+    full = mock.patch("os.fsync", side_effect=OSError(errno.ENOSPC, os.strerror(errno.ENOSPC)))
+    before_call(STEP, 5, full.start)
+    return run_experiment(runs.experiment(overrides), RunFolder(folder), world)
+
+
+def test_a_full_disk(data_root, tmp_path, processes):
     (tmp_path / "checkpoints").mkdir()
-    (tmp_path / "checkpoints/.task-02-step-000002.safetensors.partial").symlink_to("/dev/full")
+    overrides = runs.toy(data_root, *OPTIONS)
     with pytest.raises(PiccaError, match=r"Cannot write .*step-000002.*No space left on device"):
-        runs.run(tmp_path, runs.toy(data_root, *OPTIONS, f"trainer.devices={devices}"))
+        spawn(partial(rank_with_a_disk_that_fills, tmp_path, overrides), 2, "cpu")
     assert latest(tmp_path) == "task-02-step-000001"
-    assert runs.resume(tmp_path)["steps"] == [{"run": 3, "kept": 3}] * 2
+    results = run_experiment(runs.experiment(overrides), RunFolder(tmp_path), World(torch.device("cpu")))
+    assert results["steps"] == [{"run": 3, "kept": 3}] * 2
 
 
 @pytest.mark.parametrize("options", [["trainer.devices=2"], ["trainer.devices=2", "trainer.workers=1"]])

@@ -141,8 +141,13 @@ def test_reference_images_come_from_the_loader_and_change_nothing(method, data_r
     runs.assert_identical(tmp_path / "ahead", tmp_path / "in the step")
 
 
-def test_deterministic_kernels_are_for_the_run_that_asks(data_root, tmp_path):
+def test_deterministic_kernels_are_for_the_run_that_asks(data_root, tmp_path, monkeypatch):
+    def logged_mode(_):
+        return {"deterministic": torch.are_deterministic_algorithms_enabled()}
+
+    monkeypatch.setattr("picca.methods.picca.PiCCA.after_step", logged_mode)
     for wanted in (True, False):
         runs.run(tmp_path / str(wanted), runs.toy(data_root, f"trainer.deterministic={wanted}"))
-        assert torch.are_deterministic_algorithms_enabled() == wanted
+        assert {row["deterministic"] for row in runs.steps(tmp_path / str(wanted))} == {wanted}
+        assert not torch.are_deterministic_algorithms_enabled()
     runs.assert_same_losses(tmp_path / "True", tmp_path / "False")
