@@ -1,11 +1,13 @@
 """picca writes over its own earlier output, and over nothing else."""
 
+import json
 from pathlib import Path
 
 import pytest
 
 from picca.errors import PiccaError
 from picca.files import write_atomically
+from picca.methods.resources.describing import describe_pairs
 from tests import runs
 
 RUN = Path(__file__).parent / "golden/release_6fa2907/runs/finetune"
@@ -65,6 +67,13 @@ def test_the_scores_of_verify(tmp_path):
 def test_a_runs_folder(data_root, tmp_path):
     for name in ("results.json", "steps.jsonl", "certificate.safetensors", "checkpoints/best.safetensors"):
         refuses_to_replace(tmp_path / name, lambda: runs.run(tmp_path, runs.toy(data_root)))
+
+
+def test_new_descriptions_leave_the_users_own_as_they_were(tmp_path):
+    own = {"Sea_Grape": {"Plum": [" round leaves ", ""]}}
+    (file := tmp_path / "descriptions.json").write_text(json.dumps(own))
+    describe_pairs(file, ["sea grape", "plum"], lambda: lambda questions: ["- purple"] * len(questions))
+    assert json.loads(file.read_text()) == own | {"plum": {"sea grape": ["purple"]}}
 
 
 def test_a_link_under_the_temporary_name_is_not_followed(tmp_path):

@@ -6,6 +6,7 @@ import sys
 from pathlib import Path
 
 import pytest
+import torch
 import yaml
 from hydra import initialize_config_dir
 from hydra.core.global_hydra import GlobalHydra
@@ -139,6 +140,27 @@ def test_the_same_command_resumes_without_being_asked_for_trust(data_root, tmp_p
     del sys.modules["mine"]
     runs.train(*command)
     assert runs.results(Path("run"))["matrix"] == unbroken
+
+
+def test_spawned_ranks_import_the_users_protocol(data_root, tmp_path, monkeypatch, processes):
+    monkeypatch.chdir(tmp_path)
+    Path("rules.py").write_text("from picca.tracks.protocols import Protocol\nclass Rules(Protocol): ...")
+    options = "method=finetune", "++track.protocol=rules.Rules", "track.tasks=[warm]", "trainer.devices=2"
+    assert runs.run(tmp_path / "run", runs.toy(data_root, *options))["hardware"]["processes"] == 2
+
+
+@pytest.mark.parametrize("library", ["open_clip", "transformers"])
+def test_a_pickle_in_a_models_folder_is_not_run(library, honest, tmp_path):
+    class Payload:
+        def __reduce__(self):
+            return Path.touch, (tmp_path / "MARKER",)
+
+    runs.picca("export", honest / "run", out := tmp_path / "out", "--format", library, "--encoders-only")
+    next(out.glob("*.safetensors")).unlink()
+    torch.save({"logit_scale": Payload()}, out / "pytorch_model.bin")
+    with pytest.raises(PiccaError, match="Cannot load"):
+        picca.load(out)
+    assert not (tmp_path / "MARKER").exists()
 
 
 def test_a_host_program_keeps_its_hydra(tmp_path):

@@ -75,7 +75,7 @@ def test_the_demo_runs_from_its_own_data_and_ends_with_its_table(train, tmp_path
     (folder,) = tmp_path.glob("outputs/*")
     results, printed = runs.results(folder), capsys.readouterr().out
     assert (
-        results["format_version"] == 1
+        results["format_version"] == 2
         and len(results["tasks"]) == 3
         and results["timing"]["seconds_per_step"] > 0
     )

@@ -17,6 +17,7 @@ from picca.errors import PiccaError
 from picca.models import tags
 from picca.models.backbones import BackboneSettings, load_backbone
 from picca.models.hub_failures import why_not_loaded
+from picca.runs.migration import migrate
 from tests import runs
 
 
@@ -123,7 +124,8 @@ def test_preprocessing_is_guessed_only_for_a_run_that_was_stored_with_the_guess(
     with pytest.raises(PiccaError, match=r"Set backbone\.based_on.*plain, squashed"):
         load(file)
     assert load(file, based_on="squashed").model.visual.preprocess_cfg["resize_mode"] == "squash"
-    as_it_ran = load(file, guess_preprocessing=True)
+    stored = {"backbone": {"model": "picca-debug", "pretrained": str(file), "follow_weights": True}}
+    as_it_ran = load_backbone(BackboneSettings(**migrate("config", stored)["backbone"]))
     assert as_it_ran.model.visual.preprocess_cfg["mean"] == open_clip.OPENAI_DATASET_MEAN
 
 
