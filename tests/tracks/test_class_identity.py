@@ -201,6 +201,9 @@ def test_all_competing_scores_as_predict_does_under_each_sets_templates(root, tm
         assert {each.name: len(each.templates) for each in task.candidates} == {
             "deep red": 1, "green": 1, "blue": 1, "yellow": 2, "black": 1
         }  # fmt: skip
+        assert {each.templates for each in task.with_first_templates().candidates} == {
+            ("a photo of a {}.",), ("the {}",)
+        }  # fmt: skip
 
 
 def test_a_task_of_one_class_competes_with_the_classes_before_it(root):

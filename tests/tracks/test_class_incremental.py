@@ -98,7 +98,8 @@ def test_a_test_image_is_embedded_once_a_step_or_once_in_all(method, passes, roo
 
     monkeypatch.setattr(DualEncoder, "encode_frozen", counted)
     runs.run(tmp_path, runs.toy(root, *SIX, f"method={method}", "trainer.early_stopping=false", track="cil"))
-    assert sum(counts) == 1 + 24 * passes + 48 * (method == "rail")  # one image tries the backbone out
+    probes = 1 + 3 * (method == "finetune")  # One image tries the backbone out, and then each trained model.
+    assert sum(counts) == probes + 24 * passes + 48 * (method == "rail")
 
 
 def test_cifar_100_has_each_recipes_order_names_and_prompts(root):
