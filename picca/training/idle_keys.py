@@ -15,11 +15,11 @@ from picca.training.settings import TrainerSettings
 
 log = logging.getLogger(__name__)
 
-CROP_KEYS = ("flip", "crop_scale", "image_views")
+CROP_KEYS = ("flip", "crop_scale")
 STEP_KEYS = (
     *("epochs", "task_epochs", "steps_per_task", "lr_image", "lr_text", "task_lr_scale", "lr_schedule"),
     *("lr_floor", "warmup_steps", "warmup_fraction", "weight_decay", "clip_norm", "label_smoothing"),
-    *("patience", "validate_every", "batch_size"),
+    *("patience", "validate_every", "batch_size", "image_views"),
 )
 PER_TASK_KEYS = ("task_epochs", "task_lr_scale")
 
@@ -89,10 +89,10 @@ def _overruled(settings: TrainerSettings, method: Method, track: Track) -> Itera
         for key in ("patience", "validate_every"):
             yield key, "this run does not validate. Add trainer.early_stopping=true"
     if settings.image_views == 1:
-        for key in ("flip", "crop_scale"):
+        for key in CROP_KEYS:
             yield key, "with trainer.image_views=1, the one view is the centre crop. Set that to null"
     elif all(task.dataset in settings.unaugmented for task in tasks):
-        for key in () if method.overrides("reference_rows") else CROP_KEYS:
+        for key in () if method.overrides("reference_rows") else (*CROP_KEYS, "image_views"):
             yield key, "every data set of this run is in trainer.unaugmented. Set that to []"
 
 

@@ -52,7 +52,7 @@ def open_track(experiment: Experiment, earlier: EarlierRun | None = None) -> Tra
 
 
 def refuse_misspelt_hooks(method: type[Method]) -> None:
-    """A function that is named almost as a hook, and that the method's own code never uses, is a slip."""
+    """A function that is named almost as a hook, and that the method's own code never uses, is a typo."""
     functions = (value for base in method.__mro__ for value in vars(base).values())
     functions = (getattr(each, "fget", None) or getattr(each, "__func__", each) for each in functions)
     own = (inspect.unwrap(each) for each in functions if inspect.isfunction(each))

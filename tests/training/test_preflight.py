@@ -2,6 +2,8 @@
 
 import pytest
 
+from picca.cli.composition import compose_config
+from picca.cli.job import run_job
 from picca.config_keys import key_of
 from picca.errors import PiccaError
 from picca.testing import toy_data
@@ -67,6 +69,17 @@ def test_a_key_that_acts_or_asks_for_nothing_passes(options, notice, data_root, 
         judge(data_root, "mtil", options)
     said = [record.message for record in caplog.records if record.name.endswith("idle_keys")]
     assert [notice in line for line in said] == ([True] if notice else [])
+
+
+def test_a_new_run_is_judged_by_its_command_line_and_one_that_has_begun_is_not(data_root, tmp_path):
+    overrides = runs.toy(data_root, "method=finetune", "trainer.epochs=2")
+    with pytest.raises(PiccaError, match=r"trainer\.epochs would have no effect"):
+        runs.run(tmp_path, overrides)
+
+    run_job(compose_config(overrides), tmp_path, [])  # as if a config file had set the keys
+    (tmp_path / "results.json").unlink()
+    (tmp_path / "checkpoints/task-02-end.safetensors").unlink()
+    assert runs.run(tmp_path, overrides)["steps"] == [{"run": 3, "kept": 3}] * 2
 
 
 def test_a_lone_rate_that_no_parameter_has_is_refused(data_root):
