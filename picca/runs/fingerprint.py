@@ -136,7 +136,10 @@ def data_on_disk(names: Iterable[str], settings: DataSettings, protocol: str) ->
 def task_digest(task: Task) -> str:
     """A digest of a task's own rows, in any order. It stays when its data set gains rows for other tasks."""
     learnt = np.concatenate([task.splits.train.row_keys, task.splits.val.row_keys])
-    digests = (hashlib.sha256(np.sort(keys)).hexdigest()[:8] for keys in (learnt, task.splits.test.row_keys))
+    digests = (
+        hashlib.sha256(np.sort(keys).tobytes()).hexdigest()[:8]
+        for keys in (learnt, task.splits.test.row_keys)
+    )
     return "".join(digests)
 
 

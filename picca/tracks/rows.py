@@ -17,7 +17,7 @@ TUNING_FRACTION = 0.25
 
 
 def choose_rows(
-    task: Task, settings: TrackSettings, seed: int, validates: Callable[[int], bool] | None
+    task: Task, settings: TrackSettings, seed: int, validates: Callable[[int, str], bool] | None
 ) -> Task:
     splits = _without_test(task.name, task.splits) if settings.score_on == "val" else task.splits
     return replace(task, splits=_chosen(task.name, splits, settings, seed, validates))
@@ -34,7 +34,11 @@ def _without_test(name: str, splits: Splits) -> Splits:
 
 
 def _chosen(
-    name: str, splits: Splits, settings: TrackSettings, seed: int, validates: Callable[[int], bool] | None
+    name: str,
+    splits: Splits,
+    settings: TrackSettings,
+    seed: int,
+    validates: Callable[[int, str], bool] | None,
 ) -> Splits:
     test = splits.test.sample(settings.max_test, "test", name)  # no seed: every run scores the same rows
     if not len(available := splits.train):
@@ -44,7 +48,7 @@ def _chosen(
         return Splits(train, NO_ROWS, test)
     if len(splits.val):
         return Splits(train, splits.val, test)
-    if not validates(len(train)):
+    if not validates(len(train), name):
         return Splits(train, NO_ROWS, test)
     # With shots, validate only on images outside them, so that n shots stay n.
     count = min(int(VALIDATION_FRACTION * len(available)), MAX_VALIDATION_ROWS)

@@ -90,13 +90,13 @@ def build_track(
     data: DataSettings,
     seed: int = 0,
     train: bool = True,
-    validates: Callable[[int], bool] | None = None,
+    validates: Callable[[int, str], bool] | None = None,
     inherited: Sequence[Task] = (),
     learnt: Sequence[Task] = (),
 ) -> Track:
     """Opens and checks all the data. Without `train`, only the test splits are needed.
 
-    `validates(rows)` says whether training on that many rows would ever look at a validation split.
+    `validates(rows, task)` says whether training on that many rows would ever look at a validation split.
     `inherited` are an earlier run's tasks. Each stands in, without rows, for a data set that is gone.
     `learnt` are the tasks of a finished run that is to be scored. Its classes keep their ids here.
     """

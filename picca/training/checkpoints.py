@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from picca.errors import PiccaError
+from picca.runs.folder import RunFolder
 from picca.runs.migration import migrate
 from picca.storage import DamagedFileError, load_state, save_state
 
@@ -64,4 +65,4 @@ class Checkpoints:
 
 
 def _read(path: Path) -> dict[str, Any]:
-    return migrate("checkpoint", load_state(path, FORMAT_VERSION))
+    return migrate("checkpoint", load_state(path, FORMAT_VERSION), RunFolder(path.parents[1]).results)

@@ -84,8 +84,7 @@ class TrainerSettings(Settings):
         epochs = epochs or ((3 if rows < LARGE_TASK_ROWS else 1) if self.epochs == "auto" else self.epochs)
         return self.steps_per_task or epochs * math.ceil(rows / self.batch_size)
 
-    def validates(self, rows: int) -> bool:
+    def validates(self, rows: int, task: str) -> bool:
         """Whether a validation comes before the last step. If not, early stopping has nothing to choose."""
-        return (self.validate_every or math.ceil(rows / self.batch_size)) < self.steps_for(rows) or any(
-            epochs > 1 for epochs in self.task_epochs.values()
-        )
+        steps = self.steps_for(rows, self.task_epochs.get(task))
+        return (self.validate_every or math.ceil(rows / self.batch_size)) < steps

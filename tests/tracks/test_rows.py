@@ -46,7 +46,7 @@ def test_no_task_trains_on_an_image_that_any_task_validates_or_tunes_on(track, o
     settings = TrackSettings(name=track, tasks=("mine",), score_on="val", **options)
 
     tasks = build_track(
-        settings, OrderSettings(), DataSettings(root=tmp_path), validates=lambda rows: True
+        settings, OrderSettings(), DataSettings(root=tmp_path), validates=lambda rows, task: True
     ).tasks
 
     train, val, tuning = (images_in(*splits) for splits in zip(*(task.splits for task in tasks), strict=True))

@@ -63,6 +63,9 @@ def test_the_command_takes_more_buckets_or_concepts(track, shorter, data_root, t
 
 @pytest.mark.parametrize("track", ["mtil", "xtail"])
 def test_cells_that_need_a_lost_data_set_stay_empty(track, root, tmp_path):
+    toy_data.write_dataset(
+        root / "mild", lambda n: (("yellow", "green")[n % 2], {"label": n % 2}), ["a", "b"]
+    )
     options = runs.toy(root, "method=picca_plus", track=track)
     longer = runs.run(tmp_path / "longer", [*options, ALL])
     runs.run(tmp_path / "short", options)
