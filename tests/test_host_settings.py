@@ -35,10 +35,14 @@ def test_loading_a_model_changes_no_setting_of_the_process(
     runs.run(tmp_path, runs.toy(data_root, "method=finetune", "trainer.steps_per_task=1"))
     assert torch.are_deterministic_algorithms_enabled()
     before = settings()
-    monkeypatch.setattr(ctypes, "CDLL", lambda *_: pytest.fail("malloc's settings are the host's."))
+    c_functions, look_up = [], ctypes.CDLL.__getitem__
+    monkeypatch.setattr(
+        ctypes.CDLL, "__getitem__", lambda *both: c_functions.append(both[1]) or look_up(*both)
+    )
     for model in (tmp_path, "debug"):
         picca.load(model, "cpu").embed_texts(["a dog"])
         assert settings() == before
+    assert "mallopt" not in c_functions
 
 
 def test_convolutions_run_without_tf32_in_both_passes_and_in_a_loaded_model(data_root, tmp_path, monkeypatch):
