@@ -105,6 +105,12 @@ def test_eval_refuses_templates_that_cannot_reach_stored_class_texts(data_root, 
         runs.picca("eval", tmp_path, "track.templates=['a sketch of {}']")
 
 
+def test_eval_marks_validation_scores(trained, tmp_path, capsys):
+    runs.picca("eval", trained, "track.score_on=val", "--json", tmp_path / "scores.json")
+    assert "[validation scores] on mtil" in capsys.readouterr().out
+    assert json.loads((tmp_path / "scores.json").read_text())["marks"] == "validation scores"
+
+
 def test_eval_cannot_replace_a_runs_results(trained):
     with pytest.raises(SystemExit, match="marks a finished run"):
         runs.picca("eval", trained, "--json", trained / "results.json")
