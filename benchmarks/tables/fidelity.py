@@ -29,7 +29,8 @@ SOURCES = {
     "zaf": (
         "Gao et al., 2024",
         "An adaptation from BLIP. A prediction is the softmax over the reference texts, and twelve epochs' "
-        "updates at 0.85 are spread over a task's steps",
+        "updates at 0.85 are spread over a task's steps. The L1 distance is a parabola within 1% of the "
+        "average's probability, so that rounding does not choose the gradient's sign",
     ),
     "ctp": (
         "Zhu et al., 2023: code",
@@ -45,7 +46,7 @@ SOURCES = {
         "Tang et al., 2024: code at 8ef89e7",
         "MTIL's splits and templates, where its authors use CoOp's splits and one template. Per-image "
         "routing is ours, and rounds the texts' weight to eighths. "
-        "An adaptation outside MTIL, with a ridge of 1e-5 on X-TAIL",
+        "An adaptation outside MTIL. A task with too few images for their ridge gets a larger one",
     ),
     "mg_clip": (
         "Huang et al., 2025: code at f40bfce",

@@ -7,7 +7,7 @@ from omegaconf import OmegaConf
 
 from benchmarks.study import comparison
 from benchmarks.study.search import Setting
-from benchmarks.tables import class_incremental, fidelity, head, methods, speed, trial, zero_shot
+from benchmarks.tables import class_incremental, fidelity, head, head_safety, methods, speed, trial, zero_shot
 
 ROOT = Path(__file__).parents[2]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
@@ -16,6 +16,7 @@ TABLES = (
     class_incremental.TABLES
     | fidelity.TABLES
     | head.TABLES
+    | head_safety.TABLES
     | methods.TABLES
     | speed.TABLES
     | trial.TABLES
