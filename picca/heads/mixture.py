@@ -11,12 +11,11 @@ from torch.nn.functional import cross_entropy, pad
 from picca.heads.gaussians import summed_by
 from picca.settings import Settings
 
-# The prior's centre. Its Gaussian weight is FULL_TRUST e h / (h + HALF_TRUST_ROWS) / D, where e is the texts'
-# error as a share of a blind guess's, h the harmonic mean of the counts, and D the number of features.
-PRIOR_SHRINKAGE, PRIOR_TEXT_WEIGHT, FULL_TRUST, HALF_TRUST_ROWS = 0.06, 1.0, 37, 3
-PRIOR_PENALTIES = 4.0, 0.5, 0.75  # in nats, for the squared log ratio of each of the three to its centre
-ROW_WEIGHT = 3  # Each of a class's n judged rows weighs ROW_WEIGHT / √n, so no large class decides alone.
-LEAST_ERROR = 1e-3  # in rows; it keeps e positive
+PRIOR_SHRINKAGE, PRIOR_TEXT_WEIGHT = 0.06, 1.0  # with `_prior_gaussian_weight`, the prior's centre
+PRIOR_PENALTIES = 4.0, 1.0, 0.75  # in nats, for the squared log ratio of each of the three to its centre
+FULL_TRUST, HALF_TRUST_COUNT, HALF_TRUST_ERRORS = 83, 3, 12
+ROW_WEIGHT = 2  # Each of a class's n judged rows weighs ROW_WEIGHT / √n, so no large class decides alone.
+LEAST_ERROR = 1e-3  # in rows; it keeps the prior's Gaussian weight positive
 
 Shrinkage = Annotated[float, Field(gt=0, le=1)]
 
@@ -93,13 +92,12 @@ class Evidence(nn.Module):
             (weights @ sums[classes].double()).cpu()
             for sums in (self.losses, self.text_errors, self.guess_errors)
         )
-        error = float((text_error + LEAST_ERROR) / (guess_error + LEAST_ERROR))
-        typical_count = 1 / counts.reciprocal().mean().item()
-        trust = FULL_TRUST * error * typical_count / (typical_count + HALF_TRUST_ROWS) / features
+        trust = _prior_gaussian_weight(text_error.item(), guess_error.item(), counts) / features
 
         logs = [torch.tensor(values, dtype=torch.float64).log() for values in self._candidates]
-        if len(logs[2]) > 1:  # The least Gaussian weight also stands for any below it.
-            logs[2][logs[2].argmin()] = min(logs[2].min().item(), math.log(trust))
+        if len(logs[2]) > 1:  # The outermost Gaussian weights also stand for any beyond them.
+            logs[2][int(logs[2].argmin())].clamp_(max=math.log(trust))
+            logs[2][int(logs[2].argmax())].clamp_(min=math.log(trust))
         grid = torch.cartesian_prod(*logs)
         centre = grid.new_tensor([PRIOR_SHRINKAGE, PRIOR_TEXT_WEIGHT, trust]).log()
         posterior = (-losses - (grid - centre).square() @ grid.new_tensor(PRIOR_PENALTIES)).softmax(0)
@@ -110,3 +108,12 @@ class Evidence(nn.Module):
             (posterior[best] @ grid[best] / posterior[best].sum()).exp().tolist()
         )
         return Mixture(self._candidates[0][best], text_weight, gaussian_weight)
+
+
+def _prior_gaussian_weight(text_error: float, guess_error: float, counts: Tensor) -> float:
+    """For one feature. It grows with the texts' error, the classes' counts, and the rows that were judged."""
+    error = (text_error + LEAST_ERROR) / (guess_error + LEAST_ERROR)
+    typical_count = 1 / counts.reciprocal().mean().item()
+    # Among a handful of rows, one that the texts get wrong says little about the texts.
+    certainty = 1 / (1 + (HALF_TRUST_ERRORS / (guess_error + LEAST_ERROR)) ** 2)
+    return FULL_TRUST * error**1.5 * certainty * typical_count / (typical_count + HALF_TRUST_COUNT)

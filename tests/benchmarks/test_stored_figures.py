@@ -25,7 +25,9 @@ UNAFFECTED = {
 
 
 def test_no_stored_run_is_of_a_revision_that_gave_other_results():
-    files = {str(file.relative_to(RESULTS)): json.loads(file.read_bytes()) for file in RESULTS.rglob("*.json")}
+    files = {
+        str(file.relative_to(RESULTS)): json.loads(file.read_bytes()) for file in RESULTS.rglob("*.json")
+    }
     runs = {name: migrate("results", stored) for name, stored in files.items() if "matrix" in stored}
     outdated = []
     for name in (name for name, results in runs.items() if is_outdated(results)):
@@ -48,5 +50,7 @@ def test_the_heads_benchmark_scores_only_the_judging_rows():
     image = 3 * torch.cat([1 - truth[:20], truth[20:]])
     # The features tell the classes apart too, but the other way round on the judges.
     features = 50 * (1 - image / 3) + torch.randn(40, 2, generator=torch.Generator().manual_seed(0))
-    data = head_safety.Embedded(image, features, labels, np.arange(40, dtype=np.uint64), torch.eye(2), 1, 20, 20)
+    data = head_safety.Embedded(
+        image, features, labels, np.arange(40, dtype=np.uint64), torch.eye(2), 1, 20, 20
+    )
     assert head_safety.measure(data, "eight of 8") == {"zero_shot": [100] * 12, "gain": [-100] * 12}

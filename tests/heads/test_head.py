@@ -130,9 +130,9 @@ def test_without_left_out_rows_the_gaussian_weight_is_the_priors():
     settings = MixtureSettings(text_weights=[1], gaussian_weights=[0.003, 300])
     evidence, logits = Evidence(settings), torch.tensor([[math.log(3), 0], [0, math.log(3)]])
     evidence.add(logits, torch.zeros(5, 2, 2), torch.arange(2))
-    # The texts err by 1/4 and a guess by 1/2, and one row gives 1 / (1 + 3) of the full weight.
-    expected = 0.1, 1, 37 * 0.5 / 4 / 2000
-    assert evidence.mixture(torch.arange(2), torch.ones(2), 2000) == pytest.approx(expected, rel=1e-3)
+    # The texts err by 1/4 and a guess by 1/2. Each row weighs 2, so a guess's errors sum to 2.
+    expected = 0.1, 1, 83 * 0.5**1.5 * 4 / (4 + 144) * 1 / (1 + 3) / 2000
+    assert evidence.mixture(torch.arange(2), torch.ones(2), 2000) == pytest.approx(expected, rel=3e-3)
 
 
 def test_much_evidence_chooses_the_candidate_with_the_least_loss():

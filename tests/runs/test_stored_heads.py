@@ -61,3 +61,11 @@ def test_the_counts_come_from_the_results_and_a_collapsed_tasks_losses_are_dropp
     assert state["head.gaussians.sums"].flatten().tolist() == [1.5, 3, 1350, 2250]
     assert state["head.gaussians.scatter"].item() == 899
     assert state["head.evidence.losses"].any(1).tolist() == [False, False, True, True]
+
+
+def test_a_finished_runs_counts_are_those_that_its_results_record(stored):
+    run = stored / "runs/picca_head_frozen"
+    results = json.loads((run / "results.json").read_text())
+    results["split_sizes"]["april"]["train"] = 3000  # more than the old state could show
+    (run / "results.json").write_text(json.dumps(results))
+    assert runs.final_state(run)["method"]["head.gaussians.counts"].tolist() == [6, 6, 6, 1000, 1000, 1000]
