@@ -3,12 +3,14 @@
 from benchmarks.study import comparison
 from benchmarks.study.search import Search
 from benchmarks.tables.cells import Tables, scores, table
+from picca.runs.marks import is_outdated
 
 
 def tuning() -> str:
     lines = []
     for method, search in comparison.SEARCHES.items():
         if (best := search.best()) is not None:
+            results = search.job(best).read()
             lines.append(
                 {
                     "Method": method,
@@ -17,7 +19,7 @@ def tuning() -> str:
                     "Tried": _ranges(search),
                     "Best": ", ".join(f"{name} {value:g}" for name, value in search.values(best).items()),
                     "Inside the range": "yes" if search.is_inside(best) else "no",
-                    **scores([search.job(best).read()], "last"),
+                    **({"Last": "outdated"} if is_outdated(results) else scores([results], "last")),
                 }
             )
     return table(lines)
