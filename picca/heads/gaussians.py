@@ -1,4 +1,4 @@
-"""A Gaussian for each class, with one covariance for all. Its state is the same for any order of the rows."""
+"""A Gaussian for each class, with one covariance for all. Its state is sums over the rows."""
 
 from collections.abc import Iterator, Sequence
 
@@ -18,8 +18,8 @@ class SharedGaussians(nn.Module):
 
     counts: Tensor  # [C]
     sums: Tensor  # [C, D]
-    scatter: Tensor  # [D, D], the sum of r rᵀ, where r is a row less its class's mean
-    freedom: Tensor  # the scatter's degrees of freedom
+    scatter: Tensor  # [D, D], the weighted sum of r rᵀ, where r is a row less its class's mean
+    freedom: Tensor  # the scatter's degrees of freedom, weighted likewise
 
     def __init__(self, layers: int = 1) -> None:
         super().__init__()
@@ -33,8 +33,11 @@ class SharedGaussians(nn.Module):
     def means(self) -> Tensor:
         return self.sums.double() / self.counts[:, None]
 
-    def add(self, features: Tensor, classes: Tensor) -> None:
-        """Add rows to old classes or new ones. Every number up to the largest must end with a row."""
+    def add(self, features: Tensor, classes: Tensor, weight: float = 1) -> None:
+        """Add rows to old classes or new ones. Every number up to the largest must end with a row.
+
+        `weight` is each row's in the scatter. In the means, all rows weigh alike.
+        """
         if not len(self.counts):
             width = features.shape[1]
             self.sums, self.scatter = self.sums.new_zeros(0, width), self.scatter.new_zeros(width, width)
@@ -42,24 +45,30 @@ class SharedGaussians(nn.Module):
         # Each row is a class of its own, until it is merged into the one that it belongs to.
         self.counts = torch.cat([self.counts, self.counts.new_ones(len(features))])
         self.sums = torch.cat([self.sums, features.to(self.sums)])
-        self.merge(torch.cat([old, classes]))
+        self.merge(torch.cat([old, classes]), weight)
 
-    def merge(self, into: Tensor) -> None:
+    def merge(self, into: Tensor, weight: float = 1) -> None:
         """Make class i a part of class `into[i]`. The scatter gains the spread of the merged means."""
         part_counts, part_means = self.counts, self.means
         self.counts, self.sums = summed_by(into, self.counts), summed_by(into, self.sums)
         merged = part_counts < self.counts[into]
         residuals = ((part_means - self.means[into]) * part_counts.double().sqrt()[:, None])[merged]
-        self.scatter = self.scatter.to(residuals, copy=True).addmm_(residuals.mT, residuals).to(self.scatter)
-        self.freedom = self.freedom + len(into) - len(self.counts)
+        self.scatter = (
+            self.scatter.to(residuals, copy=True)
+            .addmm_(residuals.mT, residuals, alpha=weight)
+            .to(self.scatter)
+        )
+        self.freedom = self.freedom + weight * (len(into) - len(self.counts))
 
     def distances(self, features: Tensor, shrinkage: float) -> Tensor:
         """[N, C]: squared Mahalanobis distances, corrected so that a small class is at no disadvantage."""
         ((rows, means),) = self._whitened(features, [shrinkage])
         return _squared_distances(rows, means) / (1 + MEAN_NOISE / self.counts)
 
-    def left_out_distances(self, features: Tensor, classes: Tensor, shrinkages: Sequence[float]) -> Tensor:
-        """[shrinkages, N, C]: `distances` of added rows, each as if it had never been added.
+    def left_out_distances(
+        self, features: Tensor, classes: Tensor, shrinkages: Sequence[float], weight: float = 1
+    ) -> Tensor:
+        """[shrinkages, N, C]: `distances` of rows added with `weight`, each as if it never had been.
 
         Taking x from a class of n > 1 rows, with r = x - mean, takes n/(n-1) r rᵀ from the scatter and
         stretches r by n/(n-1). The Sherman-Morrison formula gives the new inverse. The diagonal that the
@@ -69,12 +78,17 @@ class SharedGaussians(nn.Module):
         counts, found = self.counts.double(), []
         stretch = (counts / (counts - 1))[classes, None]
         for shrinkage, (rows, means) in zip(shrinkages, self._whitened(features, shrinkages), strict=True):
-            residuals, removed = rows - means[classes], self._row_weight(shrinkage) * stretch
+            residuals, removed = rows - means[classes], weight * self._row_weight(shrinkage) * stretch
             along = (residuals * rows).sum(1, keepdim=True) - residuals @ means.mT
             leverage = removed * residuals.square().sum(1, keepdim=True)
             distances = _squared_distances(rows, means) + removed * along.square() / (1 - leverage)
             found.append(distances.where(~own, distances * stretch.square()))
         return torch.stack(found) / (1 + MEAN_NOISE / (counts - own.double()))
+
+    @property
+    def _rank(self) -> int:
+        """The scatter's greatest possible rank: the rows less the classes."""
+        return round(self.counts.double().sum().item()) - len(self.counts)
 
     def _row_weight(self, shrinkage: float) -> float:
         return (1 - shrinkage) / (self.freedom.item() + PRIOR_ROWS)
@@ -83,7 +97,8 @@ class SharedGaussians(nn.Module):
         """[D]: each feature's variance within classes. It is positive however few the rows are."""
         within, means, rows = self.scatter.diagonal().double(), self.means, self.counts.sum()
         between = self.counts.double() @ (means - self.sums.double().sum(0) / rows).square()
-        total = (within + between).view(self._layers, -1)
+        unweighted = within * self._rank / self.freedom.clamp(min=LEAST_VARIANCE)
+        total = (unweighted + between).view(self._layers, -1)
         of_layer = total.mean(1, keepdim=True) / (rows - 1).clamp(min=1)
         prior = PRIOR_SHARE * (total + LAYER_ROWS * of_layer).flatten() / (rows - 1 + LAYER_ROWS)
         variances = (within + PRIOR_ROWS * prior) / (self.freedom + PRIOR_ROWS)
@@ -99,8 +114,8 @@ class SharedGaussians(nn.Module):
         points = torch.cat([features.double(), self.means]) / deviations
         scatter = self.scatter.to(deviations, copy=True).div_(deviations).div_(deviations[:, None])
         inside, outside = points, points[:, :0]
-        if freedom < len(scatter) / 4:  # Few rows span a small subspace, and only that needs factorising.
-            probes = torch.randn(len(scatter), round(freedom), generator=torch.Generator().manual_seed(0))
+        if self._rank < len(scatter) / 4:  # Few rows span a small subspace, and only that is factorised.
+            probes = torch.randn(len(scatter), self._rank, generator=torch.Generator().manual_seed(0))
             basis = qr(scatter @ probes.to(scatter)).Q
             scatter, inside = basis.mT @ scatter @ basis, points @ basis
             outside = points - inside @ basis.mT

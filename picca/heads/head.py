@@ -1,6 +1,7 @@
 """A classifier that mixes text logits with class Gaussians. Its state is sums, keyed by class name."""
 
 import json
+import math
 from collections.abc import Callable, Mapping, Sequence
 
 import numpy as np
@@ -49,6 +50,7 @@ class Head(nn.Module):
         labels: NDArray[np.integer],
         digests: NDArray[np.uint64],
         embed: Embed,
+        most_freedom: float = math.inf,
     ) -> None:
         """Add rows to known classes and new ones. A class counts each file once, however often it comes.
 
@@ -58,7 +60,10 @@ class Head(nn.Module):
             labels: Each row's position in `names`.
             digests: A digest of each row's file.
             embed: It is asked for each new row once.
+            most_freedom: The covariance weighs these rows as at most this many degrees of freedom.
+                Without a limit, the Gaussians are the same for any pieces in any order.
         """
+        old_classes = len(self.texts)
         self._add_names(names, texts, np.unique(labels).tolist())
         files = np.stack([self.numbers(names).cpu().numpy()[labels], digests.view(np.int64)], 1)
         new = _new_rows(files, self.files.cpu().numpy())
@@ -66,16 +71,17 @@ class Head(nn.Module):
             return
         self.files = torch.cat([self.files, torch.from_numpy(files[new]).to(self.files)])
         classes = self.files[-len(new) :, 0]
+        weight = min(1, most_freedom / max(1, len(new) - len(self.texts) + old_classes))
 
         judged = min(self._settings.left_out_rows, len(new))
         image, features = embed(new[:judged])
         # The first update holds a row of every class, since a class without one has no mean.
         first = max(judged, len(classes.unique()))
         rest = [embed(new[judged:first])[1]] if first > judged else []
-        self.gaussians.add(torch.cat([features, *rest]), classes[:first])
+        self.gaussians.add(torch.cat([features, *rest]), classes[:first], weight)
         for start in range(first, len(new), CHUNK):
-            self.gaussians.add(embed(new[start : start + CHUNK])[1], classes[start : start + CHUNK])
-        self._judge(image, features, classes[:judged])
+            self.gaussians.add(embed(new[start : start + CHUNK])[1], classes[start : start + CHUNK], weight)
+        self._judge(image, features, classes[:judged], weight)
 
     def rename(self, new_names: Mapping[str, str]) -> None:
         """Classes that end with one name are merged, and keep the text of the first of them."""
@@ -123,13 +129,13 @@ class Head(nn.Module):
         self.encoded_names = encode_names([*old, *(names[label] for label in new)]).to(self.encoded_names)
         self.texts = torch.cat([self.texts.view(len(old), texts.shape[1]), texts[new].to(self.texts)])
 
-    def _judge(self, image: Tensor, features: Tensor, classes: Tensor) -> None:
+    def _judge(self, image: Tensor, features: Tensor, classes: Tensor, weight: float) -> None:
         """A class's only row cannot be left out. Its distances stay 0, so it judges the texts alone."""
         shrinkages, spare = self._settings.shrinkages, self.gaussians.counts[classes] > 1
         distances = features.new_zeros(len(shrinkages), len(classes), len(self.texts), dtype=torch.float64)
         if spare.any():
             distances[:, spare] = self.gaussians.left_out_distances(
-                features[spare], classes[spare], shrinkages
+                features[spare], classes[spare], shrinkages, weight
             )
         self.evidence.add(image.to(self.texts) @ self.texts.mT, distances, classes)
 

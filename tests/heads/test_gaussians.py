@@ -15,10 +15,10 @@ def sample(counts, dim=6):
     return rows + 3 * rng.normal(size=(len(counts), dim))[labels] + 100, labels
 
 
-def fitted(rows, labels, chunk=7):
+def fitted(rows, labels, chunk=7, weight=1):
     gaussians = SharedGaussians(layers=2).double()
     for part in zip(torch.tensor(rows).split(chunk), torch.tensor(labels).split(chunk), strict=True):
-        gaussians.add(*part)
+        gaussians.add(*part, weight)
     return gaussians
 
 
@@ -27,14 +27,14 @@ def statistics(rows, labels):
     return means, (rows - means[labels]).T @ (rows - means[labels])
 
 
-def distances(row, kept, everything, shrinkage, layers=2):
+def distances(row, kept, everything, shrinkage, layers=2, row_weight=1):
     """The documented formula. The means and the scatter are of `kept`, and all else of `everything`."""
     rows, labels = everything
-    freedom, total = len(rows) - len(set(labels)), rows.var(0, ddof=1).reshape(layers, -1)
+    freedom, total = row_weight * (len(rows) - len(set(labels))), rows.var(0, ddof=1).reshape(layers, -1)
     total = ((len(rows) - 1) * total + 8 * total.mean(1, keepdims=True)).ravel() / (len(rows) + 7)
-    variances = (statistics(rows, labels)[1].diagonal() + 16 * total / 2) / (freedom + 16)
+    variances = (row_weight * statistics(rows, labels)[1].diagonal() + 16 * total / 2) / (freedom + 16)
     (means, scatter), weight = statistics(*kept), (1 - shrinkage) / (freedom + 16)
-    inverse = np.linalg.inv(weight * scatter + (1 - weight * freedom) * np.diag(variances))
+    inverse = np.linalg.inv(weight * row_weight * scatter + (1 - weight * freedom) * np.diag(variances))
     return np.einsum("cd,de,ce->c", row - means, inverse, row - means) / (1 + 0.8 / np.bincount(kept[1]))
 
 
@@ -66,9 +66,14 @@ def test_the_distances_follow_their_formula(counts, dim):
 
 
 @pytest.mark.parametrize("dim", [6, 80], ids=["many rows", "few rows"])
-def test_left_out_distances_are_those_of_a_refit_without_the_row(dim):
+@pytest.mark.parametrize("weight", [1, 0.4])
+def test_left_out_distances_are_those_of_a_refit_without_the_row(dim, weight):
     rows, labels = data = sample([2, 6, 3], dim)
     without = [(np.delete(rows, left, 0), np.delete(labels, left)) for left in range(len(rows))]
-    expected = [[distances(*each, data, s) for each in zip(rows, without, strict=True)] for s in (0.1, 0.9)]
-    found = fitted(*data).left_out_distances(torch.tensor(rows), torch.tensor(labels), [0.1, 0.9])
+    expected = [
+        [distances(*each, data, s, 2, weight) for each in zip(rows, without, strict=True)] for s in (0.1, 0.9)
+    ]
+    found = fitted(*data, weight=weight).left_out_distances(
+        torch.tensor(rows), torch.tensor(labels), [0.1, 0.9], weight
+    )
     np.testing.assert_allclose(found, expected, rtol=1e-4)

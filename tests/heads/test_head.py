@@ -24,14 +24,14 @@ class Rows:
         self.image = torch.tensor(text_gap * np.eye(len(NAMES))[self.labels] + noise).float()
         self.digests = rng.integers(2**64, size=len(self.labels), dtype=np.uint64)
 
-    def teach(self, head=None, rows=None, names=NAMES):
+    def teach(self, head=None, rows=None, names=NAMES, **options):
         head = head or Head(MixtureSettings())
         rows = np.arange(len(self.labels)) if rows is None else np.asarray(rows)
 
         def embed(positions):
             return self.image[rows[positions]], self.features[rows[positions]]
 
-        head.learn(names, torch.eye(len(NAMES)), self.labels[rows], self.digests[rows], embed)
+        head.learn(names, torch.eye(len(NAMES)), self.labels[rows], self.digests[rows], embed, **options)
         return head
 
     def logits(self, head):
@@ -114,6 +114,17 @@ def test_rows_beyond_the_judged_sample_count_too_and_the_sample_is_even(judged, 
     head = rows.teach(Head(MixtureSettings(left_out_rows=judged)))
     assert_same_statistics(head, rows.teach())
     assert head.evidence.rows.tolist() == {2: [1, 1, 0], 7: [3, 1, 3]}[judged]
+
+
+def test_a_large_task_weighs_no_more_in_the_covariance_than_its_limit():
+    rows = Rows([4, 9, 300, 202])
+    head = rows.teach(rows.teach(rows=range(13), most_freedom=50), range(13, 515), most_freedom=50)
+    small, large = (
+        sum(np.cov(own.T) * (len(own) - 1) for own in (rows.features[rows.labels == c].numpy() for c in task))
+        for task in ((0, 1), (2, 3))
+    )
+    np.testing.assert_allclose(head.gaussians.scatter, small + large / 10, atol=1e-3)
+    assert head.gaussians.freedom == pytest.approx(11 + 50)
 
 
 def test_renaming_onto_another_class_merges_the_two():

@@ -59,7 +59,7 @@ def test_the_counts_come_from_the_results_and_a_collapsed_tasks_losses_are_dropp
     state = migrate_head(old_head(), RESULTS)
     assert state["head.gaussians.counts"].tolist() == [1.5, 1.5, 450, 450]
     assert state["head.gaussians.sums"].flatten().tolist() == [1.5, 3, 1350, 2250]
-    assert state["head.gaussians.scatter"].item() == 899
+    assert state["head.gaussians.scatter"].item() == 257
     assert state["head.evidence.losses"].any(1).tolist() == [False, False, True, True]
 
 

@@ -15,6 +15,9 @@ from picca.methods.parts.classes import ClassTable
 from picca.tracks.classification import Classification
 from picca.tracks.task import ClassId
 
+# A task weighs its degrees of freedom up to this many, so that a large task does not drown the others.
+TASK_FREEDOM = 256
+
 
 class HeadSettings(MixtureSettings):
     middle_layers: bool = True
@@ -45,7 +48,7 @@ class MixedHead(Head):
 
         keys = [self._keys[class_id] for class_id in task.class_ids]
         texts = task.class_embeddings(task.classes, embedder.texts)
-        self.learn(keys, texts, train.groups, train.image_keys, embed)
+        self.learn(keys, texts, train.groups, train.image_keys, embed, TASK_FREEDOM)
 
     def knows_any(self, batch: Batch) -> bool:
         return bool((self.numbers(self._keys_of(batch.classes)) >= 0).any())

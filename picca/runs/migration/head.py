@@ -33,7 +33,7 @@ def migrate_head(method: dict[str, Tensor], results: dict[str, Any] | None) -> d
     else:  # A task with no row to spare had a weight of 1, and no losses.
         spare = losses.any(1)
         counts = 1 + spare[owners] * (weight - (~spare).sum()) / spare[owners].sum().clamp(min=1)
-    freedom = (counts - 1).sum()
+    freedom = weight.clamp(max=(counts - 1).sum())
     trusted = (counts - 1) * classes >= classes.clamp(min=LEAST_FREEDOM)
     state = {
         "encoded_names": encode_names([entry_name(entry) for entry in entries.tolist()]),
