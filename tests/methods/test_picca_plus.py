@@ -4,7 +4,7 @@ import torch
 from torch import nn
 
 from picca.methods.parts.layer_guard import _observe, _Sketch
-from picca.methods.picca_plus import price
+from picca.methods.picca_plus import penalty_matrix
 from tests.methods.bench import Bench, effective_weights
 
 SMALL = "method.vocabulary=200"
@@ -23,11 +23,11 @@ def test_with_every_direction_kept_a_move_costs_the_scores_that_it_changes():
     moment = second_moment(texts)
     typical = (texts @ texts.T).square().mean() / texts.square().sum(1).mean()
     expected = 0.8 * (texts @ move).square().mean() / typical + 0.2 * move @ move
-    torch.testing.assert_close(move @ price(moment, 6, 0.2) @ move, expected)
+    torch.testing.assert_close(move @ penalty_matrix(moment, 6, 0.2) @ move, expected)
 
 
 def test_only_the_top_directions_cost_more_than_the_floor():
-    found = price(torch.diag(torch.tensor([3.0, 1.0, 0.5])), 2, 0.2)
+    found = penalty_matrix(torch.diag(torch.tensor([3.0, 1.0, 0.5])), 2, 0.2)
     torch.testing.assert_close(
         found.diagonal(), torch.tensor([0.8 * 1.2 + 0.2, 0.8 * 0.4 + 0.2, 0.2]).double()
     )
@@ -43,7 +43,7 @@ def test_the_embedding_and_invariance_losses(data_root):
     text = bench.embedder.texts([f"a photo of a {name}." for name in bench.task.classes])
     prior = second_moment(words - words.mean(0))
     moments = torch.stack([prior + second_moment(image), prior + second_moment(text - text.mean(0))])
-    image_price, text_price = price(moments, 64, 0.2).numpy()
+    image_price, text_price = penalty_matrix(moments, 64, 0.2).numpy()
     bench.start(1)
     new, asked, embed = bench.move(), [], bench.method.old.embed
     bench.method.old.embed = lambda step, texts, stride: (
