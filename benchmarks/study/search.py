@@ -29,7 +29,7 @@ class Job(NamedTuple):
 
     def read(self) -> dict[str, Any]:
         results = json.loads(self.file.read_bytes())
-        return results if "diverged" in results else migrate("results", results)
+        return migrate("results", results) if "matrix" in results else results  # A diverged run has none.
 
 
 class Axis(NamedTuple):

@@ -22,6 +22,7 @@ class CCLIPSettings(MethodSettings):
 class CCLIP(WithOldModel):
     Settings = CCLIPSettings
     disclosure = Disclosure("old model")
+    checked_with = ("method.hidden=64",)  # Rounding switches some of 2,048 ReLUs, which Adam magnifies.
 
     def __init__(self, settings: CCLIPSettings, run: MethodContext) -> None:
         super().__init__(settings, run)

@@ -104,7 +104,8 @@ def test_validation_and_held_out_sets_go_through_the_logits(data_root, tmp_path,
 
     monkeypatch.setattr(own_methods.Same, "logits", logits)
     runs.run(tmp_path, own("Same", data_root, "track.shots=null", "trainer.validate_every=1", track="xtail"))
-    warm, cool = (tuple((name, label) for label in range(size)) for name, size in [("warm", 3), ("cool", 4)])
+    # Both sets have white, which keeps the id that it has in warm.
+    warm, cool = (("warm", 0), ("warm", 1)), (("cool", 0), ("cool", 1), ("cool", 2), ("warm", 2))
     assert {("cool", True, 8, cool), (None, False, 3, cool), (None, False, 12, cool + warm)} <= set(seen)
     assert (None, False, 10, (("unseen", 0), ("unseen", 1))) in seen
     assert all(training for task, training, *_ in seen if task)  # X-TAIL's tests give no task id
@@ -212,7 +213,7 @@ def test_eval_takes_a_method_that_knows_nothing_of_the_hooks(data_root, tmp_path
 
 def test_a_head_is_not_scored_on_other_classes_under_its_data_sets_name(data_root, tmp_path):
     runs.run(tmp_path / "run", runs.toy(data_root, "method=rail", "track.tasks=[warm]", "track.held_out=[]"))
-    toy_data.write_classification(tmp_path / "other/warm", ["yellow", "red", "white"])
+    toy_data.write_classification(tmp_path / "other/warm", ["yellow", "red", "white"], sizes=[("test", 6)])
     with pytest.raises(SystemExit, match="classes of warm are not those"):
         evaluated(tmp_path / "run", f"data.root={tmp_path / 'other'}")
 

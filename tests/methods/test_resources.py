@@ -84,7 +84,7 @@ def test_images_are_asked_for_generated_once_and_extended_for_another_track(root
     )
     for more, message in (
         (["--model", "other"], "are from stable-diffusion"),
-        (["method.images=photos"], "other data"),
+        (["method.images=photos"], "is in the way, and is not picca's"),
     ):
         with pytest.raises(SystemExit, match=message):
             runs.picca("resource", "images", *overrides, *more)

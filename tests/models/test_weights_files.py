@@ -143,6 +143,7 @@ def test_following_the_advice_reaches_the_weights(overrides, weights, tmp_path, 
         raise KeyboardInterrupt
 
     monkeypatch.setattr(open_clip, "create_model", reached)
+    monkeypatch.setattr(open_clip.factory, "download_pretrained_from_hf", reached)
     torch.save(weights, tmp_path / "mine.pt")
     words = shlex.split(overrides.replace("FILE", str(tmp_path / "mine.pt")))
     with pytest.raises(PiccaError) as refusal:

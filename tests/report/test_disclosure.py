@@ -35,9 +35,11 @@ def test_a_reports_scores_say_what_each_method_relies_on(folder, tmp_path):
 
 
 def test_the_state_is_what_is_stored_beyond_the_backbone(folder):
-    prefixes, gaussian = 4 * 2 * 8 * 32, 384 + 384**2
+    prefixes, gaussian, ridge_bytes = 4 * 2 * 8 * 32, 384 + 384**2, 8
     sizes = runs.results(folder / "diki")["disclosure"]["state_mb"]
-    assert sizes == pytest.approx([tasks * 4 * (prefixes + gaussian) / 1e6 for tasks in (1, 2)])
+    assert sizes == pytest.approx(
+        [tasks * (4 * (prefixes + gaussian) + ridge_bytes) / 1e6 for tasks in (1, 2)]
+    )
 
 
 def test_results_without_a_disclosure_get_the_methods_own_and_no_size(folder):
