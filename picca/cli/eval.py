@@ -128,9 +128,8 @@ def _check_data(track: Track, settings: RunSettings, results: dict[str, Any]) ->
     """New test rows may be scored. If a learnt set was split anew, they may be its old training rows."""
     then = Fingerprint.of_results(results)
     changes = Fingerprint(data=opened_data(track.datasets)).changes_since(then)
-    learnt = {
-        change.name for change in changes if change.detail == "test" and "train" in then.data[change.name]
-    }
+    retested = {change.name for change in changes if change.detail == "test"}
+    learnt = {name: then.data[name] for name in retested if "train" in then.data[name]}
     on_disk = Fingerprint(data=data_on_disk(learnt, settings.data, settings.track.rules)).changes_since(then)
     if split_anew := [change.name for change in on_disk if change.detail in ("train", "val")]:
         raise PiccaError(

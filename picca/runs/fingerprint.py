@@ -2,7 +2,7 @@
 
 import hashlib
 import json
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal, NamedTuple, Self
 
@@ -11,6 +11,7 @@ from torch import Tensor
 
 from picca.config_keys import defining
 from picca.data.datasets import Dataset, DataSettings, find_folder, read_dataset
+from picca.data.schema import split_files
 from picca.models.encoder import same_backbone
 from picca.runs.code_version import CodeVersion
 from picca.tracks.task import Task
@@ -125,12 +126,19 @@ def opened_data(datasets: Mapping[str, Dataset]) -> dict[str, dict[str, str]]:
     return {name: data_digests(split_digests(dataset), dataset.card) for name, dataset in datasets.items()}
 
 
-def data_on_disk(names: Iterable[str], settings: DataSettings, protocol: str) -> dict[str, dict[str, str]]:
-    """The digests of whatever is left of these data sets. Nothing is downloaded."""
-    folders = {name: folder for name in names if (folder := find_folder(name, settings.root, protocol))}
-    return opened_data(
-        {name: read_dataset(name, folder, (), settings, everything=True) for name, folder in folders.items()}
-    )
+def data_on_disk(
+    recorded: Mapping[str, Mapping[str, str]], settings: DataSettings, protocol: str
+) -> dict[str, dict[str, str]]:
+    """The present digests of whatever is left of a fingerprint's data. Nothing is downloaded."""
+    datasets = {}
+    for name, digests in recorded.items():
+        folder, was_learnt = find_folder(name, settings.root, protocol), "train" in digests
+        # A set that was only tested on may have a large train split, which is not worth unpacking.
+        if folder and was_learnt:
+            datasets[name] = read_dataset(name, folder, (), settings, everything=True)
+        elif folder and split_files(folder, "test"):
+            datasets[name] = read_dataset(name, folder, ("test",), settings)
+    return opened_data(datasets)
 
 
 def task_digest(task: Task) -> str:
