@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from torch import Tensor, nn
 
 from picca.heads.gaussians import SharedGaussians
-from picca.heads.mixture import Evidence, Mixture, MixtureSettings
+from picca.heads.mixture import Evidence, Mixture, MixtureSettings, with_benefit_of_doubt
 
 CHUNK = 8192  # rows whose features are in memory at once
 
@@ -119,6 +119,7 @@ class Head(nn.Module):
             return logits
         mixture = self.mixture(classes)
         distances = self.gaussians.distances(features, mixture.shrinkage)[:, classes]
+        distances = with_benefit_of_doubt(distances, logits[:, known], self.gaussians.counts[classes])
         mixed = mixture.logits((logits if text_logits is None else text_logits.double())[:, known], distances)
         logits[:, known] = mixed - mixed.amax(1, keepdim=True) + logits[:, known].amax(1, keepdim=True)
         return logits

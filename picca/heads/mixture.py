@@ -16,6 +16,7 @@ PRIOR_PENALTIES = 4.0, 1.0, 0.75  # in nats, for the squared log ratio of each o
 FULL_TRUST, HALF_TRUST_COUNT, HALF_TRUST_ERRORS = 83, 3, 12
 ROW_WEIGHT = 2  # Each of a class's n judged rows weighs ROW_WEIGHT / √n, so no large class decides alone.
 LEAST_ERROR = 1e-3  # in rows; it keeps the prior's Gaussian weight positive
+FEW_ROWS, DOUBT = 4, 0.2  # See `with_benefit_of_doubt`.
 
 Shrinkage = Annotated[float, Field(gt=0, le=1)]
 
@@ -117,3 +118,15 @@ def _prior_gaussian_weight(text_error: float, guess_error: float, counts: Tensor
     # Among a handful of rows, one that the texts get wrong says little about the texts.
     certainty = 1 / (1 + (HALF_TRUST_ERRORS / (guess_error + LEAST_ERROR)) ** 2)
     return FULL_TRUST * error**1.5 * certainty * typical_count / (typical_count + HALF_TRUST_COUNT)
+
+
+def with_benefit_of_doubt(distances: Tensor, zero_shot: Tensor, counts: Tensor) -> Tensor:
+    """`distances`, [N, C], with that of zero-shot's choice cut by DOUBT between two classes of few rows.
+
+    There one odd photo places the only boundary, and nothing averages its error out. So the Gaussians
+    overrule the texts only where the other class is clearly nearer. The rows are counted by their harmonic
+    mean, so that a large class does not make up for a small one.
+    """
+    if len(counts) > 2 or 1 / counts.reciprocal().mean() >= FEW_ROWS:
+        return distances
+    return distances.where(zero_shot < zero_shot.amax(1, keepdim=True), (1 - DOUBT) * distances)

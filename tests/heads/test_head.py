@@ -8,7 +8,7 @@ import torch
 
 from picca.heads import head as head_module
 from picca.heads.head import Head
-from picca.heads.mixture import Evidence, MixtureSettings
+from picca.heads.mixture import Evidence, MixtureSettings, with_benefit_of_doubt
 
 NAMES = ["ant", "bee", "cat", "dog", "eel"]
 
@@ -78,9 +78,11 @@ def test_it_keeps_up_with_good_texts_and_beats_useless_ones(counts):
         assert fresh.accuracy(fresh.logits(head)) >= fresh.accuracy(fresh.image) + least_gain
 
 
-def test_a_class_of_two_rows_is_found_beside_one_of_five_hundred():
-    learnt, fresh = (Rows(*each, text_gap=0, spread=0.5) for each in (([500, 2], 0), ([200, 200], 1)))
-    assert fresh.accuracy(fresh.logits(learnt.teach())[:, :2]) > 0.97
+@pytest.mark.parametrize(("rows", "least_accuracy"), [(2, 0.8), (3, 0.97)])
+def test_a_small_class_is_found_beside_one_of_five_hundred(rows, least_accuracy):
+    """The texts are useless here. With two rows they still get the benefit of the doubt, which costs some."""
+    learnt, fresh = (Rows(*each, text_gap=0, spread=0.5) for each in (([500, rows], 0), ([200, 200], 1)))
+    assert fresh.accuracy(fresh.logits(learnt.teach())[:, :2]) > least_accuracy
 
 
 def test_copies_change_nothing_in_the_same_call_or_a_later_one():
@@ -154,3 +156,13 @@ def test_much_evidence_chooses_the_candidate_with_the_least_loss():
     wrong = 1.0 - torch.eye(2)[classes]
     evidence.add(5 * wrong, torch.stack([0 * wrong, 9 * wrong]), classes)
     assert evidence.mixture(torch.arange(2), torch.full([2], 100.0), 2000) == pytest.approx((0.9, 0.05, 1))
+
+
+@pytest.mark.parametrize(
+    ("counts", "expected"), [([500.0, 2], [10, 8.8]), ([1.0, 1], [10, 8.8]), ([4.0, 4], [10, 11])]
+)
+def test_with_very_few_rows_zero_shots_choice_is_left_only_for_a_clearly_nearer_class(counts, expected):
+    distances, zero_shot = torch.tensor([[10.0, 11]]), torch.tensor([[0.0, 1]])
+    assert with_benefit_of_doubt(distances, zero_shot, torch.tensor(counts))[0].tolist() == pytest.approx(
+        expected
+    )
