@@ -26,6 +26,7 @@ def test_tasks_are_learnt_and_the_metrics_are_the_matrixs(adapter, data_root, tm
         "last": sum(matrix[1]) / 2,
         "af": matrix[0][0] - matrix[1][0],
         "pd": held_out["zero_shot"] - held_out["final"],
+        "last_all_classes": sum(results["all_classes"].values()) / 2,
     }
     assert results["drift"][-1]["d_ang"] > 0.1
 
