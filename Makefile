@@ -21,7 +21,7 @@ install: $(INSTALLED) ## Set up .venv with the tested versions
 $(INSTALLED): pyproject.toml constraints.txt
 	$(PYTHON) -m venv $(VENV)
 	$(BIN)/pip install --no-compile --constraint constraints.txt --editable '.[dev]'
-	-$(BIN)/python -m compileall -qq -j 0 $(VENV)/lib  # unlike pip, on every core; a few files are for newer Pythons
+	-$(BIN)/python -m compileall -qq -j 0 $(VENV)/lib picca  # unlike pip, on every core; a few files are for newer Pythons
 	@touch $@
 
 demo: $(INSTALLED) ## Learn three small tasks on a CPU; ARGS='method=finetune' changes the run

@@ -60,7 +60,7 @@ def code_version(method: Any, protocol: type) -> CodeVersion:
 def module_digests(*classes: type) -> dict[str, str]:
     """By name, the framework's modules, those of the classes and their bases, and all that these import."""
     defining = {base.__module__ for kind in classes for base in kind.__mro__}
-    packages = {"picca", *(_top(kind.__module__) for kind in classes)}
+    packages = {_top(kind.__module__) for kind in classes}
     digests: dict[str, str] = {}
     pending = [*FRAMEWORK, *defining]
     while pending:
@@ -79,16 +79,25 @@ def _has_effect(name: str) -> bool:
 def _file_of(name: str, packages: set[str]) -> Path | None:
     """A module's file, found without running it. Of the installed libraries, only `packages` count."""
     top, *inner = name.split(".")
+    if top == "picca":
+        return _picca_file(*inner)
     if top in sys.stdlib_module_names or not (module := sys.modules.get(top) or _unimported(top)):
         return None
     places = getattr(module, "__path__", None) or [getattr(module, "__file__", None)]
     for place in map(Path, filter(None, places)):
-        path = place.joinpath(*inner)
-        if top in packages or {"site-packages", "dist-packages"}.isdisjoint(place.parts):
-            candidates = path / "__init__.py", path.parent / f"{path.stem}.py"
-            if file := next(filter(Path.is_file, candidates), None):
-                return file
+        is_installed = not {"site-packages", "dist-packages"}.isdisjoint(place.parts)
+        if (top in packages or not is_installed) and (file := _source_at(place.joinpath(*inner))):
+            return file
     return None
+
+
+@cache  # Each run of a sweep asks for several hundred names.
+def _picca_file(*inner: str) -> Path | None:
+    return _source_at(Path(__file__).parents[1].joinpath(*inner))
+
+
+def _source_at(path: Path) -> Path | None:
+    return next(filter(Path.is_file, (path / "__init__.py", path.parent / f"{path.stem}.py")), None)
 
 
 def _unimported(top: str) -> Any:
