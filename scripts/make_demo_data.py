@@ -75,6 +75,9 @@ def main(openmoji: Path) -> None:
 
     samples = shuffled(emoji(openmoji, EMOJI_THEMES, 64))
     train, test = per_class(samples, 12, 60), per_class(samples, 0, 12)
+    # Some emojis of a person and of a man or a woman are the same drawing.
+    trained = {png(image)["bytes"] for image, _ in train}
+    test = [(image, label) for image, label in test if png(image)["bytes"] not in trained]
     write("demo_emoji", list(EMOJI_THEMES), "an emoji of a {}.", train=train, test=test)
 
     test = per_class(shuffled(emoji(openmoji, THINGS, 128)), 0, 30)

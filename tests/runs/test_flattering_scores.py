@@ -10,6 +10,7 @@ import pytest
 from PIL import Image
 
 import picca
+from picca.data.datasets import BUNDLED
 from picca.testing import toy_data
 from tests import runs
 
@@ -95,3 +96,15 @@ def test_a_set_with_no_test_image_trains_and_says_that_it_has_no_score(tmp_path,
     assert "There is no score" in capsys.readouterr().out
     assert picca.load(tmp_path / "runs/few").classes() == ["blue", "red"]
     assert "picca" in report(tmp_path)["mtil-scores.md"]
+
+
+def test_the_demo_tests_on_no_image_that_it_trains_on():
+    trained, tested = (
+        {
+            image["bytes"]
+            for file in BUNDLED.glob(f"*/{split}.parquet")
+            for image in pq.read_table(file)["image"].to_pylist()
+        }
+        for split in ("train", "test")
+    )
+    assert trained and tested and not trained & tested
