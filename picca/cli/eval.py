@@ -21,7 +21,7 @@ from picca.runs.disclosure import declared, disclosure_line
 from picca.runs.exported import learnt_tasks, place_of
 from picca.runs.fingerprint import Fingerprint, data_on_disk, listed, opened_data
 from picca.runs.folder import RunFolder
-from picca.runs.marks import marks
+from picca.runs.marks import VALIDATION_SCORES, as_suffix, marks_text
 from picca.runs.results import stored_tasks, warn_if_rescored
 from picca.runs.resuming import with_overrides
 from picca.runs.table import METRIC_LABELS
@@ -62,9 +62,9 @@ def run(options: Namespace) -> None:
         it.name: scorer.test(it) for it in tqdm([*tasks, *track.held_out], "Scoring", leave=False, delay=2)
     }
     held_out = {task.name: scores.pop(task.name) for task in track.held_out}
-    marked = " [validation scores]" if settings.track.score_on != "test" else ""
+    marked = VALIDATION_SCORES if settings.track.score_on != "test" else ""
     if results and _is_own_track(settings, results):
-        marked = marks([results])
+        marked = marks_text([results])
         for name, stored in zip(results["tasks"], results["matrix"][-1], strict=True):
             if name in scores:
                 warn_if_rescored(options.model, name, stored, scores[name]["score"])
@@ -73,14 +73,14 @@ def run(options: Namespace) -> None:
         "last"
     )
 
-    print(f"{options.model}{marked} on {settings.track.name}\n\n{_table(scores, held_out)}")
+    print(f"{options.model}{as_suffix(marked)} on {settings.track.name}\n\n{_table(scores, held_out)}")
     if track.protocol.label_space_grows and last is not None:
         print(f"\nLast, over all test images: {last:.2f}")
     if about:
         print(f"\n{disclosure_line({'disclosure': about})}")
     if options.json:
         head = {"format_version": 1, "model": options.model, "track": settings.track.name}
-        head["marks"] = marked.strip(" []")
+        head["marks"] = marked
         body = {"scores": scores, "last": last, "held_out": held_out, "departures": track.departures()}
         body |= {"cut_texts": cut_texts, "rows_left_out": track.rows_left_out}
         write_json(options.json, head | body | ({"disclosure": about} if about else {}))

@@ -4,7 +4,7 @@ from picca.evaluation.embedder import ShardedEmbedder
 from picca.evaluation.scoring import Scorer
 from picca.methods.base import Method
 from picca.models.shortcuts.stock import all_stock
-from picca.tracks.classification import all_competing
+from picca.tracks.classification import Classification, all_competing
 from picca.tracks.own_sets import has_own_sets
 from picca.tracks.track import Track
 
@@ -14,12 +14,14 @@ def scores_among_all_classes(track: Track, method: Method, embedder: ShardedEmbe
 
     It is empty for the benchmarks' sets, and where the track's own tests already let all classes compete.
     """
-    tasks = all_competing(track.tasks)
+    tasks = [task for task in track.tasks if isinstance(task, Classification)]
     if len(tasks) < 2 or not has_own_sets(tasks) or not track.protocol.gives_task_id:
         return {}
     scorer = Scorer(embedder, method, gives_task_id=False)
     with embedder.fixed_weights():
-        return {task.name: scorer.test(task)["score"] for task in tasks if len(task.splits.test)}
+        return {
+            task.name: scorer.test(task)["score"] for task in all_competing(tasks) if len(task.splits.test)
+        }
 
 
 def held_out_scores_of_encoders(track: Track, method: Method, embedder: ShardedEmbedder) -> dict[str, float]:
@@ -28,9 +30,10 @@ def held_out_scores_of_encoders(track: Track, method: Method, embedder: ShardedE
     A method's own logits may leave held-out sets to the pretrained model, and its PD is then 0 however far
     the encoders have moved. It is empty for other methods, and for those whose towers cannot be exported.
     """
+    if not (track.held_out and method.trains and method.overrides("logits")):
+        return {}
     encoder = embedder.encoder
     is_exportable = all_stock(encoder.model) and encoder.project is None
-    is_tuned = method.trains and (encoder.learnt_tensors() or encoder.absorbed)
-    if not (is_exportable and is_tuned and method.overrides("logits")):
+    if not (is_exportable and (encoder.absorbed or encoder.learnt_tensors())):
         return {}
     return {task.name: Scorer(embedder).test(task)["score"] for task in track.held_out}

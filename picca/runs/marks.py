@@ -5,11 +5,20 @@ from typing import Any
 
 from picca.runs.labels import built_in_method
 
+VALIDATION_SCORES = "validation scores"
+
 
 def marks(runs: Iterable[dict[str, Any]]) -> str:
     """A suffix for the name of these runs, such as ` [validation scores]`. Most runs have none."""
-    found = dict.fromkeys(mark for results in runs for mark in _marks(results))
-    return f" [{'; '.join(found)}]" if found else ""
+    return as_suffix(marks_text(runs))
+
+
+def marks_text(runs: Iterable[dict[str, Any]]) -> str:
+    return "; ".join(dict.fromkeys(mark for results in runs for mark in _marks(results)))
+
+
+def as_suffix(text: str) -> str:
+    return f" [{text}]" if text else ""
 
 
 def is_outdated(results: dict[str, Any]) -> bool:
@@ -20,7 +29,7 @@ def is_outdated(results: dict[str, Any]) -> bool:
 
 def _marks(results: dict[str, Any]) -> list[str]:
     applies = {
-        "validation scores": results["config"]["track"]["score_on"] != "test",
+        VALIDATION_SCORES: results["config"]["track"]["score_on"] != "test",
         "scored on training images": results["leaks"],
         "outdated revision": is_outdated(results),
         "code changed while it trained": results["code"][1:],

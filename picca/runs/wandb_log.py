@@ -12,7 +12,7 @@ import pandas as pd
 
 from picca.errors import first_line
 from picca.files import write_atomically
-from picca.runs.marks import marks
+from picca.runs.marks import marks, marks_text
 from picca.runs.table import score_matrix
 from picca.settings import Settings
 
@@ -56,7 +56,7 @@ class WandbLog:
                         **results["metrics"],
                     }
                 )
-                standing = {"comparable": results["comparable"], "marks": marks([results]).strip(" []")}
+                standing = {"comparable": results["comparable"], "marks": marks_text([results])}
                 self._run.summary.update(results["metrics"] | standing)
 
     def figures(self, tables: dict[str, pd.DataFrame], plots: dict[str, Path]) -> None:

@@ -58,8 +58,8 @@ class FinishedRun:
             raise PiccaError(f"{path} is unfinished. Go on with `picca-train resume={path}`.")
         self.settings: RunSettings = experiment.settings
         self.results = self.folder.read_results()
-        then, now = Fingerprint.of_results(self.results).code[-1], experiment.fingerprint().code[-1]
-        if then.own and then.own != now.own:
+        own_code = Fingerprint.of_results(self.results).code[-1].own
+        if own_code and own_code != experiment.fingerprint().code[-1].own:
             log.warning("Your method's or protocol's code has changed since %s was trained.", path)
         tasks = stored_tasks(self.results)
         self._needs_method = bool(self.results["modified_modules"]) or any(

@@ -31,8 +31,6 @@ def _from_version_1(results: dict[str, Any]) -> dict[str, Any]:
         "outside_data": {},
         "modified_modules": [],
         "inherited_tasks": 0,
-    }
-    absent |= {
         "class_names_recorded": "outline" in results,
         "leaks": {},
         "task_digests": {},
